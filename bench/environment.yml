@@ -28,3 +28,10 @@ dependencies:
       - segmentation-models-pytorch>=0.5
       - openvino>=2025
       - lightstream>=1.0.7
+      - scikit-image>=0.25
+      - connected-components-3d>=3.20
+      - stardist>=0.9
+      - cellpose>=4
+      - shapely>=2
+      - click
+      - fire

@@ -41,10 +41,13 @@ def conv_silu(ins: int, outs: int, kernel: int = 1, stride: int = 1) -> nn.Modul
 
 
 class C2f(nn.Module):  # type: ignore[misc]
-    def __init__(self, width: int, depth: int) -> None:
+    def __init__(self, width: int, depth: int, given: int = 0) -> None:
         super().__init__()
         half = width // 2
-        self.first, self.last = conv_silu(width, width), conv_silu((2 + depth) * half, width)
+        self.first, self.last = (
+            conv_silu(given or width, width),
+            conv_silu((2 + depth) * half, width),
+        )
         self.blocks = nn.ModuleList(
             nn.Sequential(conv_silu(half, half, 3), conv_silu(half, half, 3)) for _ in range(depth)
         )
@@ -71,12 +74,64 @@ class Sppf(nn.Module):  # type: ignore[misc]
         return joined
 
 
-def yolo_trunk() -> nn.Module:
-    """With the widths and depths of YOLOv8s."""
-    layers = [conv_silu(3, 32, 3, 2)]
-    for (ins, outs), depth in zip(pairwise((32, 64, 128, 256, 512)), (1, 2, 2, 1), strict=True):
+def yolo_trunk(width: int = 32) -> nn.Module:
+    """With the widths and depths of YOLOv8s, or with a width of 16 those of YOLOv8n."""
+    layers, widths = [conv_silu(3, width, 3, 2)], [width << i for i in range(5)]
+    for (ins, outs), depth in zip(pairwise(widths), (1, 2, 2, 1), strict=True):
         layers += [conv_silu(ins, outs, 3, 2), C2f(outs, depth)]
-    return nn.Sequential(*layers, Sppf(512))
+    return nn.Sequential(*layers, Sppf(widths[-1]))
+
+
+class YoloV8n(nn.Module):  # type: ignore[misc]
+    """A whole detector of 80 classes, with its neck, its heads and the decoding of its boxes."""
+
+    BINS = 16
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def heads(width: int, outputs: int) -> nn.ModuleList:
+            return nn.ModuleList(
+                nn.Sequential(
+                    conv_silu(ins, width, 3),
+                    conv_silu(width, width, 3),
+                    nn.Conv2d(width, outputs, 1),
+                )
+                for ins in (64, 128, 256)
+            )
+
+        self.trunk = yolo_trunk(16)
+        self.neck = nn.ModuleList(
+            C2f(outs, 1, ins) for ins, outs in ((384, 128), (192, 64), (192, 128), (384, 256))
+        )
+        self.down = nn.ModuleList(conv_silu(width, width, 3, 2) for width in (64, 128))
+        self.boxes, self.classes = heads(64, 4 * self.BINS), heads(80, 80)
+
+    def pyramid(self, x: torch.Tensor) -> list[torch.Tensor]:
+        def joined(coarse: torch.Tensor, fine: torch.Tensor) -> torch.Tensor:
+            return torch.cat([nn.functional.interpolate(coarse, scale_factor=2.0), fine], 1)
+
+        fine = self.trunk[:5](x)
+        middle = self.trunk[5:7](fine)
+        coarse = self.trunk[7:](middle)
+        middle = self.neck[0](joined(coarse, middle))
+        fine = self.neck[1](joined(middle, fine))
+        middle = self.neck[2](torch.cat([self.down[0](fine), middle], 1))
+        return [fine, middle, self.neck[3](torch.cat([self.down[1](middle), coarse], 1))]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        maps, centres, strides = [], [], []
+        for i, level in enumerate(self.pyramid(x)):
+            maps.append(torch.cat([self.boxes[i](level), self.classes[i](level)], 1).flatten(2))
+            side = 80 >> i
+            centres.append(torch.cartesian_prod(*[torch.arange(side) + 0.5] * 2).flip(1).T)
+            strides.append(torch.full((1, side * side), 8.0 * 2**i))
+        sides, scores = torch.cat(maps, 2).split([4 * self.BINS, 80], 1)
+        likelihoods = sides.unflatten(1, (4, self.BINS)).transpose(1, 2).softmax(1)
+        bins = torch.arange(self.BINS, dtype=x.dtype).view(1, -1, 1, 1)
+        before, after = nn.functional.conv2d(likelihoods, bins).flatten(1, 2).split(2, 1)
+        boxes = torch.cat([torch.cat(centres, 1) + (after - before) / 2, before + after], 1)
+        return torch.cat([boxes * torch.cat(strides, 1), scores.sigmoid()], 1)
 
 
 class Residual(nn.Sequential):  # type: ignore[misc]

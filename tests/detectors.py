@@ -4,6 +4,7 @@ A square is drawn as one pixel at its centre, so the right answer is known where
 """
 
 import numpy as np
+import onnx
 from networks import Net
 
 SIDE, WINDOW, CELL, CLASSES = 20, 128, 8, 3
@@ -54,3 +55,29 @@ def detector(head, angle=0.0, **metadata):
     if head not in ("yolov8", "obb"):
         net("Transpose", output, perm=[0, 2, 1])
     net.save(foreign=metadata)
+
+
+def convolutional_detector(kind):
+    """Saves net.onnx, a seeded network with three strides and YOLOv8's output, and its float32."""
+    net = Net(3, size=None if kind == "dynamic" else (WINDOW, WINDOW))
+    net.shape[0] = 2 if kind == "batch of two" else 1
+    x, levels = net("Relu", net.conv("x", 3, 16, 4, strides=[4, 4])), []
+    for level in range(3):
+        x = net("Relu", net.conv(x, 16, 16, strides=[2, 2], pads=[1] * 4))
+        if kind == "foreign middle" and level == 1:
+            x = net("Sin", x)
+        samples = net("Slice", net("Shape", "x" if level == 0 else x), [0], [1])
+        shape = net("Concat", samples, [4 + CLASSES, -1], axis=0)
+        levels.append(net("Reshape", net.conv(x, 16, 4 + CLASSES, 1), shape))
+    scales = np.array([WINDOW, WINDOW, SIDE, SIDE, *[1.0] * CLASSES])[:, None]
+    net("Mul", net("Sigmoid", net("Concat", *levels, axis=2)), scales)
+    net.save("float32.onnx")
+    model = onnx.load("float32.onnx")
+    if kind == "float16":
+        for tensor in model.graph.initializer:
+            if tensor.data_type == onnx.TensorProto.FLOAT:
+                half = onnx.numpy_helper.to_array(tensor).astype(np.float16)
+                tensor.CopyFrom(onnx.numpy_helper.from_array(half, tensor.name))
+        for value in (*model.graph.input, *model.graph.output):
+            value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    onnx.save(model, "net.onnx")

@@ -23,7 +23,9 @@ def cells(seed, shape, radius=9.0, gap=1.9):
     """Round cells on a jittered grid, many of which touch."""
     rng, step = np.random.default_rng(seed), gap * radius
     grid = np.stack(np.meshgrid(*(np.arange(0, side, step) for side in shape), indexing="ij"), -1)
-    centres = grid.reshape(-1, len(shape)) + rng.uniform(0, step / 4, (grid[..., 0].size, len(shape)))
+    centres = grid.reshape(-1, len(shape)) + rng.uniform(
+        0, step / 4, (grid[..., 0].size, len(shape))
+    )
     centres = centres[(centres < np.array(shape) - 1).all(1) & (rng.random(len(centres)) < 0.8)]
     seeds = np.zeros(shape, np.int32)
     seeds[tuple(centres.round().astype(int).T)] = np.arange(1, len(centres) + 1)
@@ -53,7 +55,10 @@ def stardist_fields(labels, rays=16, seed=0, noise=0.05):
     for k in range(rays):
         angle, inside = 2 * np.pi * k / rays, np.ones(len(y), bool)
         for step in range(1, 200):
-            place = [np.round(a + 200 + step * d).astype(int) for a, d in ((y, np.sin(angle)), (x, np.cos(angle)))]
+            place = [
+                np.round(a + 200 + step * d).astype(int)
+                for a, d in ((y, np.sin(angle)), (x, np.cos(angle)))
+            ]
             inside &= framed[tuple(place)] == labels[y, x]
             fields[y, x, 1 + k] += inside
             if not inside.any():

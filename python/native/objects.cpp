@@ -32,7 +32,8 @@ nb::tuple detect_boxes(const Model& model, const Image& image, const nb::bytes& 
                        const Options& options, const Options& limits) {
   using enum Option::Topic;
   Settings settings = settings_of(options, {network, tissue, geometry, detection, output, restart});
-  return to_python(interruptibly(resources_of(limits, true), [&, name = to_string(path)](const Resources& given) {
+  return to_python(interruptibly(resources_of(limits, true),
+                                 [&, name = to_string(path)](const Resources& given) {
                                    Table table;
                                    settings.resources = given;
                                    table.report = detect(model, image, settings, name, &table);

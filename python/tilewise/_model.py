@@ -25,7 +25,10 @@ class Model:
 
     def __repr__(self) -> str:
         facts = self.info
-        parts = [os.fsdecode(self._path), *_stated(facts, "orientation", "mpp", "scale", "window", "objects")]
+        parts = [
+            os.fsdecode(self._path),
+            *_stated(facts, "orientation", "mpp", "scale", "window", "objects"),
+        ]
         for tensor in facts["inputs"]:
             stated = _stated(tensor, "axes", "preprocess", "normalize", "mean", "std")
             parts.append(f"input {tensor['name']}({', '.join(stated)})")

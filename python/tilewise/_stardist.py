@@ -55,7 +55,9 @@ class Network:
     def add(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         """Inputs are the names of values, or constants."""
         name = name or f"{kind}_{len(self.nodes)}"
-        names = [given if isinstance(given, str) else f"{name}_{i}" for i, given in enumerate(inputs)]
+        names = [
+            given if isinstance(given, str) else f"{name}_{i}" for i, given in enumerate(inputs)
+        ]
         for given, own in zip(inputs, names, strict=True):
             if not isinstance(given, str):
                 self.constants.append(numpy_helper.from_array(np.asarray(given), own))
@@ -68,7 +70,9 @@ class Network:
         kernel, bias = weights or self.convolutions.pop(0)
         if kernel.shape[2] != self.channels[x]:
             raise IndexError
-        pads = [(side - 1) // 2 for side in kernel.shape[:2]] + [side // 2 for side in kernel.shape[:2]]
+        pads = [(side - 1) // 2 for side in kernel.shape[:2]] + [
+            side // 2 for side in kernel.shape[:2]
+        ]
         result = self.add("Conv", x, kernel.transpose(3, 2, 0, 1), bias, pads=pads)
         self.channels[result] = len(bias)
         return result
@@ -84,8 +88,12 @@ class Network:
         for i in range(count):
             x = self.convolve(x)
             if self.config.get("unet_batch_norm"):
-                x = self.add("BatchNormalization", x, *self.norms.pop(0), epsilon=BATCH_NORM_EPSILON)
-            x = self.activate(x, "unet_last_activation" if is_last and i + 1 == count else "unet_activation")
+                x = self.add(
+                    "BatchNormalization", x, *self.norms.pop(0), epsilon=BATCH_NORM_EPSILON
+                )
+            x = self.activate(
+                x, "unet_last_activation" if is_last and i + 1 == count else "unet_activation"
+            )
         return x
 
     def stem(self, x: str) -> str:
@@ -103,13 +111,24 @@ class Network:
             return x
         below = self.unet(self.add("MaxPool", x, kernel_shape=pool, strides=pool), level + 1)
         scales = np.array([1, 1, *pool], np.float32)
-        up = self.add("Resize", below, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+        up = self.add(
+            "Resize",
+            below,
+            "",
+            scales,
+            coordinate_transformation_mode="asymmetric",
+            nearest_mode="floor",
+        )
         return self.block(self.add("Concat", up, x, axis=1), is_last=level == 0)
 
     def heads(self, x: str) -> dict[str, str]:
         has_classes = self.config.get("n_classes") is not None
         has_features = self.config["net_conv_after_unet"] > 0
-        names = [n for n in HEADS if (has_classes or "class" not in n) and (has_features or "features" not in n)]
+        names = [
+            n
+            for n in HEADS
+            if (has_classes or "class" not in n) and (has_features or "features" not in n)
+        ]
         if len(names) != len(self.convolutions):
             raise IndexError
         weights = dict(zip(names, self.convolutions, strict=True))
@@ -125,7 +144,10 @@ class Network:
         if has_classes:
             scores = self.convolve(features("features_class"), weights["prob_class"])
             outputs["prob_class"] = self.add("Softmax", scores, axis=1)
-        if [self.channels[outputs[name]] for name in ("prob", "dist")] != [1, self.config["n_rays"]]:
+        if [self.channels[outputs[name]] for name in ("prob", "dist")] != [
+            1,
+            self.config["n_rays"],
+        ]:
             raise IndexError
         return outputs
 
@@ -181,7 +203,9 @@ def description(config: dict[str, Any], folder: Path) -> dict[str, str]:
         "objects": ":".join(["stardist", *(f"{key}={value}" for key, value in thresholds.items())]),
     }
     if count := config.get("n_classes"):
-        entries["classes.prob_class"] = ",".join(["background", *(f"class {i + 1}" for i in range(count))])
+        entries["classes.prob_class"] = ",".join(
+            ["background", *(f"class {i + 1}" for i in range(count))]
+        )
     return {f"tilewise.{key}": value for key, value in entries.items()}
 
 
@@ -193,7 +217,9 @@ def read(folder: Path) -> onnx.ModelProto:
     try:
         graph = Network(config, read_layers(weights)).graph()
     except IndexError:
-        raise ValueError(f"{weights}: its layers are not those that config.json describes") from None
+        raise ValueError(
+            f"{weights}: its layers are not those that config.json describes"
+        ) from None
     except KeyError as error:
         raise ValueError(f"{folder}: its config or its weights lack {error}") from None
     except OSError as error:

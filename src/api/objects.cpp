@@ -126,7 +126,7 @@ objects::SharedSpec objects_in(const Image::State& point) {
   if (point.objects) return point.objects;
   const LazyImage labels = point.lazy.with_fill({}, true);
   const ArrayInfo& info = labels.info();
-  if (info.colour_channels() > 1 || info.rank == 0 || point.array()->order() != AccessOrder::any) {
+  if (info.colour_channels() > 1 || info.rank == 0) {
     throw UsageError(option("table"), "the result is no image of objects' labels")
         .with_hint("find them with {}", option("objects", "components"));
   }

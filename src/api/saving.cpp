@@ -5,6 +5,7 @@
 #include "io/open.hpp"
 #include "io/outlines/outlines.hpp"
 #include "io/report/reports.hpp"
+#include "pipeline/spill.hpp"
 #include "pipeline/transfer.hpp"
 #include "transform/colour/colour.hpp"
 
@@ -130,12 +131,15 @@ std::unique_ptr<Sink> PendingOutput::make_sink(Job& job, Index time) {
 }
 
 // Objects are found once, for their labels and for their measurements. An image's own labels are
-// read a second time to measure them.
+// read a second time to measure them, from a spill if a network gives them.
 JobBody PendingOutput::plan(Job& job, Index time, const Sink::Layout& layout) {
   const Image image = time == 0 ? image_ : image_.at_time(time);
-  const Image::State& point = image.state();
+  Image::State point = image.state();
   std::vector<JobBody> stages;
-  if (!point.objects) {
+  if (!point.objects && (output_ || preview_ || outlines_ || job.group().size() > 1)) {
+    if (measurements_.any() && point.array()->order() == AccessOrder::strips &&
+        job.group().size() == 1)
+      point.lazy = LazyImage(spilled_once(point.array(), job));
     const ArrayPtr pixels = pixels_for(path_, point.lazy);
     stages.push_back(
         keeping_alive(pixels, plan_gather(job, *pixels, layout, make_sink(job, time), "writing")));

@@ -86,8 +86,9 @@ void run_files(const Invocation& invocation, std::span<const std::string> operan
 
 void run_batch_transform(const Invocation& invocation, Console& console) {
   const std::vector<Step> steps = steps_of(invocation.settings);
-  run_files(invocation, invocation.operands, console,
-            [&](const WorkItem& item) { return transformed(item.input, item.output, item.settings, steps); });
+  run_files(invocation, invocation.operands, console, [&](const WorkItem& item) {
+    return transformed(item.input, item.output, item.settings, steps);
+  });
 }
 
 void run_batch_infer(const Invocation& invocation, Console& console) {

@@ -67,7 +67,8 @@ void print_model(Console& console, const InfoJson& info) {
             info["window"].is_null()
                 ? "the whole image"
                 : listed(info["window"], " x ") + (reason.empty() ? "" : ", as " + reason));
-  for (const char* key : {"overlap", "blend", "objects"}) print_row(console, key, listed(info[key]));
+  for (const char* key : {"overlap", "blend", "objects"})
+    print_row(console, key, listed(info[key]));
   for (InfoJson input : info["inputs"]) {
     for (InfoJson& side : input["shape"]) side = side.is_null() ? InfoJson("?") : side;
     if (input["normalize"].is_null()) input["normalize"] = "not stated";

@@ -71,6 +71,8 @@ void print_estimate(Console& console, const Estimate& estimate) {
   for (const NetworkReport& network : networks_of(estimate.plan)) {
     print_network(console, network);
     if (network.windows > 0) rows.push_back({"Windows", text("{}", network.windows)});
+    if (network.streams > 1)
+      rows.push_back({"Streams", text("{}, each of one window and one thread", network.streams)});
     rows.push_back({"Receptive field", sides(network.receptive_field, network.rank)});
     rows.push_back({"Recomputed", percent(network.recomputed_share) + " of the layers' time"});
     rows.push_back({"Timings", network.timings + (network.timings == "built-in"

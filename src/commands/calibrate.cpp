@@ -55,8 +55,8 @@ class Calibration {
         folder_(resources.scratch) {
     resources_.on_progress = {};
     resources_.objective = Objective::speed;
- // Rates are those of a thread that has a core to itself.
- resources_.threads = std::min(resources_.threads, available_cores());
+    // Rates are those of a thread that has a core to itself.
+    resources_.threads = std::min(resources_.threads, available_cores());
   }
 
   void run() {

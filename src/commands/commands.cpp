@@ -1,7 +1,7 @@
 #include "commands/commands.hpp"
 
-#include "io/location.hpp"
 #include "api/state.hpp"
+#include "io/location.hpp"
 #include "transform/colour/stain.hpp"
 #include "transform/steps/arguments.hpp"
 #include "transform/steps/pipeline.hpp"
@@ -71,7 +71,8 @@ Image with_intensity(const Image& image, const Settings& settings) {
 }
 
 // Whether the input itself is the mask or the labels, which the geometry must then not blend.
-bool holds_objects(const Image& image, const std::filesystem::path& output, const Settings& settings) {
+bool holds_objects(const Image& image, const std::filesystem::path& output,
+                   const Settings& settings) {
   const std::optional<Step>& method = settings.infer.objects;
   const LazyImage& given = image.state().lazy;
   const bool is_mask = (given.stored() != nullptr && given.stored()->info().labels) ||
@@ -80,7 +81,8 @@ bool holds_objects(const Image& image, const std::filesystem::path& output, cons
     return find_step(step.name).effect == StepKind::Effect::geometric;
   };
   return is_mask && std::ranges::all_of(settings.steps, moves) &&
-         (method ? !method->arguments.contains("threshold") : !settings.save.table.empty() || has_extension(output, ".csv"));
+         (method ? !method->arguments.contains("threshold")
+                 : !settings.save.table.empty() || has_extension(output, ".csv"));
 }
 
 }  // namespace
@@ -94,8 +96,8 @@ std::vector<Step> steps_of(const Settings& settings) {
   return steps;
 }
 
-Image transformed(const std::filesystem::path& input, const std::filesystem::path& output, const Settings& settings,
-                  const std::vector<Step>& steps) {
+Image transformed(const std::filesystem::path& input, const std::filesystem::path& output,
+                  const Settings& settings, const std::vector<Step>& steps) {
   if (settings.seed && settings.augment.empty())
     throw UsageError(option("seed", *settings.seed), "this chooses a draw of {}", option("augment"))
         .with_hint("give that too");

@@ -12,8 +12,8 @@ namespace tilewise {
 /// file, that image's stain parameters are estimated now.
 std::vector<Step> steps_of(const Settings& settings);
 
-Image transformed(const std::filesystem::path& input, const std::filesystem::path& output, const Settings& settings,
-                  const std::vector<Step>& steps);
+Image transformed(const std::filesystem::path& input, const std::filesystem::path& output,
+                  const Settings& settings, const std::vector<Step>& steps);
 Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
                const std::vector<Step>& steps);
 

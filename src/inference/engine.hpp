@@ -18,6 +18,9 @@ class Engine {
     std::function<void(Index patch, size_t input, const View& out)> read;
     /// Takes part of one of a patch's outputs.
     std::function<void(Index patch, size_t output, const View& pixels)> take;
+    /// Whether threads may call `take` at once, for different patches. If not, one thread calls it,
+    /// patch by patch.
+    bool takes_at_once = false;
   };
 
   virtual ~Engine() = default;
@@ -41,7 +44,10 @@ struct EngineFactory {
 
 /// Throws Unsupported if our executor cannot run the model.
 EngineFactory executor_engine(const Inference& inference, const Extent& extent);
-/// `reason` says why our executor cannot run the model.
+/// The same for a graph that was lowered from a part of the model. It gives each output whole.
+EngineFactory executor_engine(const Inference& inference, const Extent& extent, Graph graph);
+/// `reason` says why our executor cannot run the model. Of a detector, ONNX Runtime gets only the
+/// nodes that our executor cannot run, and those after them.
 EngineFactory ort_engine(const Inference& inference, const Extent& extent, const Message& reason);
 
 }  // namespace tilewise

@@ -8,17 +8,26 @@
 namespace tilewise {
 namespace {
 
-// Calls `visit` with each value of a view, and its place in a dense tensor.
+// Calls `visit` with each value of a view, and its place in a dense tensor. It goes through a part
+// of a row at a time, in the tensor's order, as the view's part stays in the cache.
 template <class Visit>
 void for_each_value(const View& view, bool channels_last, Visit visit) {
-  const Index pixel_stride = channels_last ? view.channels : 1;
-  const Index channel_stride = channels_last ? 1 : view.box.volume();
+  constexpr Index kPixelsAtOnce = 64;
+  const Index width = view.box[kX].size();
+  const Index channels = channels_last ? 1 : view.channels;
+  const Index values = channels_last ? width * view.channels : width;
+  const Index step = channels_last ? 1 : view.stride[kX] / Index{sizeof(float)};
+  const Index plane = view.box.volume();
   Index first = 0;
   for_each_row(view.box, [&](Index z, Index y) {
-    for (Index x = view.box[kX].begin; x < view.box[kX].end; ++x, first += pixel_stride) {
-      float* pixel = view.at<float>(z, y, x);
-      for (Index c = 0; c < view.channels; ++c) visit(pixel[c], first + c * channel_stride);
+    float* const row = view.at<float>(z, y, view.box[kX].begin);
+    for (Index begin = 0; begin < values; begin += kPixelsAtOnce) {
+      const Index end = std::min(begin + kPixelsAtOnce, values);
+      for (Index c = 0; c < channels; ++c) {
+        for (Index x = begin; x < end; ++x) visit(row[x * step + c], first + c * plane + x);
+      }
     }
+    first += values;
   });
 }
 
@@ -27,7 +36,7 @@ std::vector<Shape> input_shapes_of(const OrtWindowModel::Spec& spec) {
   std::vector<Shape> shapes;
   for (const OrtWindowModel::Input& input : spec.inputs) {
     Shape& shape = shapes.emplace_back(1, spec.model->batch());
-    shape.insert(shape.end(), spec.extent.end() - spec.rank, spec.extent.end());
+    shape.insert(shape.end(), input.extent.end() - spec.rank, input.extent.end());
     shape.insert(input.channels_last ? shape.end() : shape.begin() + 1, input.channels);
   }
   return shapes;
@@ -69,8 +78,7 @@ Index OrtWindowModel::estimated_bytes() const {
 }
 
 std::unique_ptr<ort::Session> OrtWindowModel::load(const std::optional<ort::Gpu>& gpu) const {
-  spec_.model->check_unchanged();
-  return std::make_unique<ort::Session>(spec_.model->path, spec_.model->name,
+  return std::make_unique<ort::Session>(*spec_.model,
                                         ort::Options{.gpu = gpu, .output = spec_.output});
 }
 
@@ -87,12 +95,12 @@ void OrtWindowModel::call(const ort::Session& session, std::span<const View> inp
     void* data = blocks.emplace_back(ort::heap_block(heap, bytes)).get();
     tensor.bytes = {static_cast<char*>(data), static_cast<size_t>(bytes)};
     with_tensor_type(tensor.type, [&]<class T>(T) {
-      const Index size = tensor.count() / batch;
-      for_each_value(inputs[i], spec_.inputs[i].channels_last, [&](float value, Index at) {
+      const std::span first(static_cast<T*>(data), tensor.count() / batch);
+      for_each_value(inputs[i], spec_.inputs[i].channels_last, [first](float value, Index at) {
         if constexpr (std::is_integral_v<T>) value = saturate<uint8_t>(value);
-        for (Index n = 0; n < batch; ++n)
-          static_cast<T*>(data)[n * size + at] = static_cast<T>(value);
+        first[at] = static_cast<T>(value);
       });
+      for (Index n = 1; n < batch; ++n) std::ranges::copy(first, first.data() + n * first.size());
     });
   }
   session.run(tensors, heap, take);
@@ -127,11 +135,14 @@ void OrtWindowModel::try_within(Index limit) const {
     trim_heap();  // Gives back what shape inference took.
     session_ = load({});
   }
-  std::vector<float> zeros(kMaxChannels);
+  Index longest_row = 0;
+  for (const Input& input : spec_.inputs)
+    longest_row = std::max(longest_row, input.extent[kX] * input.channels);
+  std::vector<float> zeros(longest_row);
   std::vector<View> views;
   for (const Input& input : spec_.inputs) {
-    views.push_back(View::dense(zeros.data(), DType::f32, input.channels, Box::of(spec_.extent)));
-    views.back().stride = {};
+    views.push_back(View::dense(zeros.data(), DType::f32, input.channels, Box::of(input.extent)));
+    views.back().stride[kZ] = views.back().stride[kY] = 0;
   }
   try {
     Heap heap(limit / kClaimed * kUsable);

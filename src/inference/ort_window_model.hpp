@@ -22,12 +22,13 @@ class OrtWindowModel {
   struct Input {
     int channels = 1;
     bool channels_last = false;
+    Extent extent{};
   };
   struct Spec {
     std::shared_ptr<const ModelFile> model;
     std::string output;
-    int rank = 2;  ///< The number of spatial axes.
-    Extent extent{};
+    int rank = 2;     ///< The number of spatial axes.
+    Extent extent{};  ///< A window's.
     std::vector<Input> inputs;
     bool lists_boxes = false;  ///< See `Inference::lists_boxes`.
   };
@@ -50,7 +51,7 @@ class OrtWindowModel {
   WindowCost reserve(Job& job) const;
   /// Loads the model into a new session, whose runs use only their caller's thread.
   std::unique_ptr<ort::Session> load(const std::optional<ort::Gpu>& gpu) const;
-  /// Runs one window. The views are float32.
+  /// Runs one window. The views are float32, with dense rows.
   void run(const ort::Session& session, std::span<const View> inputs, const View& out,
            Heap& heap) const;
 

@@ -49,7 +49,7 @@ void WindowRunner::start() {
 }
 
 void WindowRunner::run(const Box& numbers, const Use& use,
-                       const std::function<void(double)>& on_progress) {
+                       const std::function<void(double)>& on_progress, bool uses_at_once) {
   std::vector<Point> wanted;
   const Grid all(numbers, {1, 1, 1});
   for (Index i = 0; i < all.size(); ++i) {
@@ -65,7 +65,8 @@ void WindowRunner::run(const Box& numbers, const Use& use,
                   use(wanted[patch / flips_], flipped(pixels, flip_of(patch), windows_.patch()));
                   on_progress(static_cast<double>(patch) /
                               static_cast<double>(std::ssize(wanted) * flips_));
-                }});
+                },
+                uses_at_once && flips_ == 1});
 }
 
 void WindowRunner::read(const Point& number, int flip, size_t input, const View& out) const {

@@ -28,7 +28,9 @@ class WindowRunner {
   /// flips, each part comes once for each.
   using Use = std::function<void(const Point& number, const View& pixels)>;
   /// Runs each of these windows that holds tissue, and tells the share of those that are done.
-  void run(const Box& numbers, const Use& use, const std::function<void(double)>& on_progress);
+  /// With `uses_at_once`, threads may call both functions at once, for different windows.
+  void run(const Box& numbers, const Use& use, const std::function<void(double)>& on_progress,
+           bool uses_at_once = false);
 
  private:
   void read(const Point& number, int flip, size_t input, const View& out) const;

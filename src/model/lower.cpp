@@ -140,6 +140,16 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
               first->type, unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")");
 }
 
+std::set<std::string> images_that_lower(const ModelFile& model, int rank, const Extent& extent,
+                                        std::span<const int> channels,
+                                        const std::string& output) try {
+  if (!model.unsupported.empty()) return {};
+  return Lowering(model, rank, describe_inputs(model, rank, extent, channels), nullptr, nullptr)
+      .find_images({&output, 1});
+} catch (const SizeMismatch&) {
+  return {};
+}
+
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
             std::span<const std::string> outputs, const TrainingMode* training_mode) {
   if (outputs.empty()) outputs = model.outputs;

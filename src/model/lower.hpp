@@ -31,6 +31,11 @@ int stated_channels(const ModelFile& model, size_t input, int rank);
 /// The size that the file gives its first input, if it fixes one.
 std::optional<Extent> exported_extent(const ModelFile& model, int rank, int channels);
 
+/// Returns the images that our executor can compute, of those that an output needs. See
+/// `Lowering::find_images`. There are none if the model cannot take this size as it is.
+std::set<std::string> images_that_lower(const ModelFile& model, int rank, const Extent& extent,
+                                        std::span<const int> channels, const std::string& output);
+
 /// The model's graph for inputs of this size, with a count of channels for each. If the model
 /// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the
 /// outputs that are named, or else all.

@@ -81,6 +81,7 @@ struct ModelFile {
   std::string fingerprint;                          ///< `fingerprint_of` the file when it was read.
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
+  bool is_part = false;  ///< Its inputs are values within the file's graph.
 
   /// Returns the batch size of the export, or 1 if it is dynamic.
   Index batch() const {

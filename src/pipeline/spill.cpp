@@ -138,6 +138,35 @@ class SpillReader final : public Reader {
   Transfer transfer_;
 };
 
+class SpilledArray final : public Array {
+ public:
+  SpilledArray(const ArrayPtr& source, Job& job)
+      : Array(source->info()),
+        spill_(std::make_shared<Spill>(source, open_spilled(*source, job, info().box()))) {}
+
+  std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
+    return std::make_unique<SharingReader>(spill_);
+  }
+
+ private:
+  struct Spill {
+    ArrayPtr source;
+    std::unique_ptr<Reader> reader;
+    bool is_started = false;
+  };
+  struct SharingReader final : Reader {
+    explicit SharingReader(std::shared_ptr<Spill> shared) : spill(std::move(shared)) {}
+    void start() override {
+      if (!std::exchange(spill->is_started, true)) spill->reader->start();
+    }
+    void read(const View& out) override { spill->reader->read(out); }
+
+    std::shared_ptr<Spill> spill;
+  };
+
+  std::shared_ptr<Spill> spill_;
+};
+
 }  // namespace
 
 std::unique_ptr<SpillStore> make_spill_store(Job& job, const ArrayInfo& info, const Box& region) {
@@ -152,6 +181,10 @@ std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& re
   return std::make_unique<SpillReader>(
       array, job, region, make_spill_store(job, array.info(), region),
       array.order() == AccessOrder::strips ? "computing" : "reading");
+}
+
+ArrayPtr spilled_once(const ArrayPtr& array, Job& job) {
+  return std::make_shared<SpilledArray>(array, job);
 }
 
 std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage) {

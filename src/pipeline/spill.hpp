@@ -23,6 +23,10 @@ std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& re
 /// under the name `stage`.
 std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage);
 
+/// Returns the same pixels, for several stages of one job to read. They are spilled when the first
+/// of its readers starts.
+ArrayPtr spilled_once(const ArrayPtr& array, Job& job);
+
 /// Opens a reader of AccessOrder::any: the array's own if it has one, or else a spill.
 std::unique_ptr<Reader> open_any_order(const Array& array, Job& job, const Box& region);
 

@@ -33,6 +33,7 @@ struct NetworkReport {
   int rank = 2;  ///< The number of spatial axes.
   Extent receptive_field{};
   Index windows = 0;  ///< The number of sliding windows, or 0 for the whole image at once.
+  int streams = 1;    ///< How many windows run at once. Above 1, each has one thread.
   double recomputed_share = 0;
   Index checkpoint_bytes = 0;
   std::string timings;       ///< "built-in", "calibrated" or "measured".

@@ -33,7 +33,7 @@ std::vector<std::vector<Box>> inside_out(const std::vector<Box>& strip, int task
 }  // namespace
 
 Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
-                   int batch)
+                   int batch, const Executor* twin)
     : job_(job),
       device_(device),
       graph_(graph),
@@ -41,7 +41,8 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
       batch_(batch),
       work_(graph.nodes.size()),
       tasks_(schedule.workers),
-      layers_(job, device, graph, schedule, batch, tasks_),
+      layers_(job, device, graph, schedule, batch, tasks_,
+              twin != nullptr ? &twin->layers_ : nullptr),
       checkpoints_(job, device, graph, schedule, batch) {}
 
 void Executor::stop() noexcept {

@@ -16,8 +16,10 @@ namespace tilewise {
 /// runtime/ uses it through a Session.
 class Executor {
  public:
-  /// Prepares the weights. All arguments must outlive the executor.
-  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch = 1);
+  /// Prepares the weights, or shares those of `twin`, which has the same schedule. The other
+  /// arguments must outlive the executor.
+  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch = 1,
+           const Executor* twin = nullptr);
   Executor(const Executor&) = delete;
   ~Executor() { stop(); }
 

@@ -20,7 +20,7 @@ void for_each_tile(const Tiling& tiling, const Box& box, int batch, Visit visit)
 }  // namespace
 
 LayerRunner::LayerRunner(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
-                         int batch, TaskGraph& tasks)
+                         int batch, TaskGraph& tasks, const LayerRunner* twin)
     : job_(job),
       device_(device),
       graph_(graph),
@@ -41,8 +41,12 @@ LayerRunner::LayerRunner(Job& job, Device& device, const Graph& graph, const Sch
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     job.check_cancelled();
     const TraceSpan span = job.span(Stage::layers, "preparing weights");
-    for (const AlgorithmInfo& info : schedule.algorithms[i])
-      layers_[i].push_back({info, device.prepare(layer_of(graph, i, request), info.algorithm)});
+    for (const AlgorithmInfo& info : schedule.algorithms[i]) {
+      layers_[i].push_back(
+          {info, twin != nullptr && graph.nodes[i].as<Convolution>() != nullptr
+                     ? twin->layers_[i][layers_[i].size()].kernel
+                     : device.prepare(layer_of(graph, i, request), info.algorithm)});
+    }
     if (graph.nodes[i].global) globals_[i] = device.allocate(global_bytes(graph.nodes[i], batch));
   }
 }

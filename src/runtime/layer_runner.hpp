@@ -10,9 +10,10 @@ namespace tilewise {
 /// few rows) into tasks of a TaskGraph. Those refer to it, so it must outlive them.
 class LayerRunner {
  public:
-  /// Prepares the weights. All arguments must outlive it.
+  /// Prepares the weights, or shares those of `twin`, which has the same schedule. The other
+  /// arguments must outlive it.
   LayerRunner(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch,
-              TaskGraph& tasks);
+              TaskGraph& tasks, const LayerRunner* twin);
 
   /// Gives each thread `bytes_each` for the ring buffers inside Groups.
   void set_private_memory(std::byte* memory, Index bytes_each);
@@ -31,7 +32,7 @@ class LayerRunner {
  private:
   struct Prepared {
     const AlgorithmInfo& info;
-    std::unique_ptr<Kernel> kernel;
+    std::shared_ptr<Kernel> kernel;
     Index boxes = 0;   // For a reduction: how many it has been given.
     Index pixels = 0;  // The pixels of those since it was last flushed.
   };

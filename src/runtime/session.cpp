@@ -78,12 +78,9 @@ MemoryLimit Session::min_memory() const { return planner_->min_memory(); }
 
 const Schedule& Session::plan(const MemoryLimit& limit) const { return planner_->plan(limit); }
 
-void Session::claim(Index min_host_bytes, const std::function<const Session&()>& fastest) {
-  const auto wanted = [&] {
-    const Schedule& unlimited = (fastest ? fastest() : *this).plan({});
-    return MemoryLimit{unlimited.bytes, unlimited.host_bytes};
-  };
-  claim_.emplace(job_, device_, min_memory(), wanted, min_host_bytes);
+void Session::claim(Index min_host_bytes, const std::function<MemoryLimit()>& wanted) {
+  const auto own = [this] { return MemoryLimit{plan({}).bytes, plan({}).host_bytes}; };
+  claim_.emplace(job_, device_, min_memory(), wanted ? wanted : own, min_host_bytes);
 }
 
 NetworkReport& Session::describe(double runs, PlanReport& report) const {
@@ -104,6 +101,23 @@ void Session::prepare() {
   schedule_ = &schedule();
   end_planning();
   executor_ = std::make_unique<Executor>(job_, device_, graph_, *schedule_, batch_);
+}
+
+std::unique_ptr<Session> Session::make_twin() {
+  prepare();
+  auto twin = std::make_unique<Session>(job_, device_, graph_, *schedule_, batch_);
+  twin->executor_ =
+      std::make_unique<Executor>(job_, device_, graph_, *schedule_, batch_, executor_.get());
+  return twin;
+}
+
+Index Session::twin_bytes(const Schedule& schedule) const {
+  Index bytes = schedule.bytes;
+  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+    if (graph_.nodes[i].as<Convolution>() == nullptr) continue;
+    for (const AlgorithmInfo& info : schedule.algorithms[i]) bytes -= info.prepared_bytes;
+  }
+  return bytes;
 }
 
 void Session::run(RunInputs inputs, const TakeRows& take, const std::optional<Box>& part) {

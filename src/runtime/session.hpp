@@ -85,9 +85,8 @@ class Session {
   const Schedule& plan(const MemoryLimit& limit) const;
 
   /// Claims the least memory that the graph runs in, and as much more as makes it faster.
-  /// If the claim is to be shared, `fastest` gives the session whose fastest schedule sets that
-  /// maximum.
-  void claim(Index min_host_bytes = 0, const std::function<const Session&()>& fastest = {});
+  /// If the claim is to be shared, `wanted` gives that maximum.
+  void claim(Index min_host_bytes = 0, const std::function<MemoryLimit()>& wanted = {});
   /// Uses the memory of another session. Only one of the two may be run.
   void share_claim(const Session& other) { claim_ = other.claim_; }
 
@@ -95,6 +94,8 @@ class Session {
 
   MemoryLimit granted() const { return claim_->granted(); }
   const Schedule& schedule() const { return schedule_ != nullptr ? *schedule_ : plan(granted()); }
+  /// Takes another of its plans than the one for all of the granted memory.
+  void use(const Schedule& schedule) { schedule_ = &schedule; }
   /// Adds the cost of `runs` runs to a report, and returns their entry.
   NetworkReport& describe(double runs, PlanReport& report) const;
   /// Times the layers, stores the timings that were not known, and returns their number.
@@ -105,6 +106,10 @@ class Session {
   void end_planning() const;
   /// Allocates, and prepares the weights. Otherwise the first run does that.
   void prepare();
+  /// Returns a prepared session that shares this one's weights, and that another thread can run at
+  /// the same time. It takes `twin_bytes` more.
+  std::unique_ptr<Session> make_twin();
+  Index twin_bytes(const Schedule& schedule) const;
   /// Runs the graph, and gives its outputs to `take`, or only their pixels within `part`.
   void run(RunInputs inputs, const TakeRows& take, const std::optional<Box>& part = {});
 

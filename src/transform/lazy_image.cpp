@@ -154,6 +154,8 @@ LazyImage::LazyImage(Pyramid source)
       array_(source_.front().array),
       cache_(std::make_shared<std::map<std::string, std::any>>()) {}
 
+LazyImage::LazyImage(ArrayPtr array) : LazyImage(Pyramid{{std::move(array)}}) {}
+
 LazyImage LazyImage::successor() const {
   LazyImage next = *this;
   next.cache_ = std::make_shared<std::map<std::string, std::any>>();

@@ -29,7 +29,7 @@ struct Sampling {
 class LazyImage {
  public:
   explicit LazyImage(Pyramid source);
-  explicit LazyImage(ArrayPtr array) : LazyImage(Pyramid{{std::move(array)}}) {}
+  explicit LazyImage(ArrayPtr array);
 
   const ArrayPtr& array() const { return array_; }
   const ArrayInfo& info() const { return array_->info(); }

@@ -68,6 +68,17 @@ def test_blending(tilewise, shape, window, overlap, blend, foreign):
         assert ["ONNX Runtime" in warning for warning in report["warnings"]] == [True] * foreign
 
 
+@pytest.mark.parametrize(("shape", "window"), [((100, 424), (64, 64)), ((20, 40, 88), (16,) * 3)])
+def test_windows_run_side_by_side_in_streams(tilewise, shape, window):
+    normed(len(shape))
+    image = random_image(0, (*shape, 3), np.float32)
+    np.save("in.npy", image)
+    flags = f"--axes {'zyxc'[-image.ndim :]} --window {window[0]} --threads 3"
+    assert tilewise("plan net.onnx in.npy", flags)["networks"][0]["streams"] == 3
+    tilewise("infer net.onnx in.npy out.npy", flags)
+    assert_exact(np.load("out.npy"), blended(image, window, 0.25))
+
+
 def test_strips_change_no_label(tilewise):
     net = Net(3)
     net.conv("x", 3, 60)

@@ -285,7 +285,9 @@ def test_every_option_of_the_engine_is_a_keyword_where_its_topic_belongs():
     assert keywords(tw.Array.save) == beside("compression", "resume", "trace")
     assert set(_options.Resources.__annotations__) == beside("memory")
     as_methods, renamed = {"argmax", "threshold", "input"}, {"inputs", "rescale"}
-    assert keywords(tw.Model.__call__) - renamed == beside("window", "tissue", "objects") - as_methods
+    assert (
+        keywords(tw.Model.__call__) - renamed == beside("window", "tissue", "objects") - as_methods
+    )
 
 
 def test_the_stub_lists_what_the_native_module_has():

@@ -123,6 +123,9 @@ def test_channels_grey_argmax_and_threshold(dtype):
     np.testing.assert_array_equal(lazy.channels([2, 1]).channels(1), image[..., [1]])
     np.testing.assert_array_equal(lazy.argmax(), image.argmax(-1))
     np.testing.assert_array_equal(lazy.threshold(0.5), image > 0.5)
+    if dtype != np.float32:
+        level = float(image.max()) - 1e-6
+        np.testing.assert_array_equal(lazy.threshold(level), image > level)
     if dtype != np.int32:
         assert_close(steadily(lazy[..., :3].grey()), image[..., :3] @ LUMA)
 

@@ -151,6 +151,7 @@ def test_troubleshooting_quotes_real_messages(tilewise):
         "transform two.ome.tif out.tif",
         "transform movie.ome.tif out.tif",
         "infer sum.onnx rgb.npy out.tif --normalize unit",
+        "transform rgb.npy out.tif --channels 0 --step threshold:-1 --objects watershed:reach=8",
         "infer unet.onnx rgb.npy out.tif --normalize unit --outlines out.geojson",
     ]
     quoted = re.findall(r"(?m)^\| `(.*?)` \|", (DOCS / "troubleshooting.md").read_text())

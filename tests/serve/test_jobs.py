@@ -87,7 +87,10 @@ def test_wrong_orders_are_refused_at_once(start, serve):
         ({"options": {"rotate": "left"}}, 400, "--rotate"),
         ({"options": {"expand": "no"}}, 400, "true or false"),
         *[({"options": {name: "1"}}, 400, name) for name in ("memory", "scratch", "preview")],
-        *[({"options": {name: "1"}}, 400, name) for name in ("trace", "outlines", "table", "argmax")],
+        *[
+            ({"options": {name: "1"}}, 400, name)
+            for name in ("trace", "outlines", "table", "argmax")
+        ],
     ]:
         assert words in server.send(JOBS, COPY | changes).refusal(status), changes
     assert server.get(JOBS) == {"jobs": []}

@@ -61,6 +61,8 @@ def reading(name):
 
 
 INFER = "infer net.onnx in.tif {} --normalize unit"
+OBJECTS = "--step blur:3 --step threshold:otsu --objects watershed:fill_holes=true:min_size=200"
+OBJECTS += " --table out.csv --ring 2 --outlines out.geojson"
 # By name: what writes its inputs, and its command.
 WRITING = {
     "tiff": writing("out.tif --preview out.png"),
@@ -76,6 +78,7 @@ WRITING = {
     ),
     "scores": (write_network, INFER.format("out.zarr")),
     "outlines": (write_network, INFER.format("out.png --argmax --outlines out.geojson")),
+    "objects": (write_image, f"transform in.tif out.tif --channels 0 {OBJECTS}"),
     "batch": (write_folder, "batch transform in out/{name}.npy --rotate 30"),
     "train": (write_training, "train train.toml"),
 }

@@ -170,3 +170,15 @@ def test_tuning_for_a_whole_slide(tilewise, slide):
     capped = tilewise.capped(128)
     capped("tune net.onnx", slide)
     assert capped("plan net.onnx", slide)["networks"][0]["timings"] == "measured"
+
+
+def test_ten_million_objects_fit_the_budget_of_ten_thousand(tilewise):
+    dot = np.zeros((4, 4), np.uint8)
+    dot[1:3, 1:3] = 1
+    for count in (100, 3200):
+        np.save("in.npy", np.tile(dot, (count, count)))
+        command = "transform in.npy out.tif --objects components --table out.csv"
+        assert tilewise.capped(64)(command)["objects"] == count**2
+        with Path("out.csv").open() as table:
+            assert sum(1 for _ in table) == 1 + count**2
+        assert crop(tilewise, "out.tif", 4 * count - PATCH, 4 * count - PATCH).max() == count**2

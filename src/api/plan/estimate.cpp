@@ -45,6 +45,7 @@ Json json_of(const NetworkReport::Pass& pass, int rank) {
 Json json_of(const NetworkReport& network) {
   Json object = {{"receptive_field", sizes_json(network.receptive_field, network.rank)},
                  {"windows", network.windows},
+                 {"streams", network.streams},
                  {"recomputed_share", network.recomputed_share},
                  {"kept_bytes", network.checkpoint_bytes},
                  {"timings", network.timings},

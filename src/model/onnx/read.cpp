@@ -64,15 +64,17 @@ std::set<std::string> external_files(const onnx::ModelProto& model, const std::s
   return found;
 }
 
-void read_graph(const onnx::GraphProto& graph, TensorReader& tensors, ModelFile& model) {
+void read_graph(const onnx::GraphProto& graph, TensorReader& tensors, bool for_split,
+                ModelFile& model) {
   try {
     for (const onnx::NodeProto& node : graph.node())
       model.nodes.push_back(read_node(node, tensors));
     const auto problem = [&](const std::string& output) {
       return unknown_operator(model, {&output, 1});
     };
-    if (std::ranges::all_of(model.outputs,
-                            [&](const auto& name) { return problem(name).has_value(); }))
+    if (!for_split && std::ranges::all_of(model.outputs, [&](const auto& name) {
+          return problem(name).has_value();
+        }))
       throw Unsupported("{}", problem(model.outputs.front()).value());
     for (const onnx::TensorProto& tensor : graph.initializer())
       model.parameters[tensor.name()] = tensors.read(tensor);
@@ -140,7 +142,7 @@ Signature read_signature(const std::filesystem::path& path) {
   return signature;
 }
 
-ModelFile read_onnx(const std::filesystem::path& path) {
+ModelFile read_onnx(const std::filesystem::path& path, bool for_split) {
   const File file = File::open(path);
   std::string stamp = fingerprint_of(path);
   TensorReader tensors(file);
@@ -154,7 +156,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   const onnx::GraphProto& graph = parsed.proto.graph();
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
-  read_graph(graph, tensors, model);
+  read_graph(graph, tensors, for_split, model);
   for (const auto& entry : parsed.proto.metadata_props())
     model.metadata[entry.key()] = entry.value();
   for (const auto& function : parsed.proto.functions()) {

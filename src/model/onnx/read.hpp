@@ -11,7 +11,8 @@
 namespace tilewise {
 
 /// Reads the graph. Large weights are read when they are first used: see `TensorReader`.
-ModelFile read_onnx(const std::filesystem::path& path);
+/// With `for_split`, operators that we lack do not make it `ModelFile::unsupported`.
+ModelFile read_onnx(const std::filesystem::path& path, bool for_split = false);
 
 /// Builds the descriptors that protobuf would build lazily for the first model. If an allocation
 /// fails in that, protobuf never releases a lock, so a process that survives errors calls this as

@@ -96,6 +96,37 @@ onnx::ModelProto model_of_node(const ModelFile::Node& node,
   return proto;
 }
 
+void extract_part(onnx::ModelProto& proto, const ModelFile& part) {
+  std::set<std::string> made;
+  std::set<std::string> read;
+  for (const ModelFile::Node& node : part.nodes) {
+    made.insert(node.outputs.begin(), node.outputs.end());
+    read.insert(node.inputs.begin(), node.inputs.end());
+  }
+  made.erase("");
+  for (const ModelFile::Input& input : part.inputs) read.erase(input.name);
+  const auto keep = [](auto& list, auto stays) {
+    list.erase(std::stable_partition(list.begin(), list.end(), stays), list.end());
+  };
+  const auto is_read = [&](const auto& value) { return read.contains(value.name()); };
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  keep(*graph.mutable_node(), [&](const onnx::NodeProto& node) {
+    return std::ranges::any_of(node.output(),
+                               [&](const auto& name) { return made.contains(name); });
+  });
+  keep(*graph.mutable_initializer(), is_read);
+  keep(*graph.mutable_input(), is_read);
+  keep(*graph.mutable_output(), [&](const onnx::ValueInfoProto& value) {
+    return std::ranges::count(part.outputs, value.name()) > 0;
+  });
+  graph.clear_value_info();
+  for (const ModelFile::Input& input : part.inputs) {
+    onnx::ValueInfoProto& added = *graph.add_input();
+    put_value(input, added);
+    added.mutable_type()->mutable_tensor_type()->set_elem_type(input.type);
+  }
+}
+
 void write_onnx(const ModelFile& model, int output_dimensions, const File& file) {
   onnx::ModelProto proto;
   proto.set_ir_version(kIrVersion);

@@ -17,6 +17,9 @@ void write_onnx(const ModelFile& model, int output_dimensions, const File& file)
 onnx::ModelProto model_of_node(const ModelFile::Node& node,
                                const std::map<std::string, Constant>& inputs, int opset);
 
+/// Cuts a parsed file down to the nodes of a model that `is_part`, with its inputs and outputs.
+void extract_part(onnx::ModelProto& proto, const ModelFile& part);
+
 /// ONNX's codes for the types of attribute.
 enum class AttributeType { number = 1, integer = 2, integers = 7 };
 

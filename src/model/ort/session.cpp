@@ -13,6 +13,7 @@
 #include "base/parse.hpp"
 #include "model/onnx/division_guards.hpp"
 #include "model/onnx/parse.hpp"
+#include "model/onnx/write.hpp"
 #include "platform/shared_library.hpp"
 
 namespace tilewise::ort {
@@ -261,6 +262,18 @@ Session::Session(const std::filesystem::path& file, std::string name, const Opti
     : name_(std::move(name)), shared_heap_(options.shared_heap) {
   const File source(file, O_RDONLY | O_NONBLOCK, name_);
   load(parse_model(source), file, &source, options);
+}
+
+Session::Session(const ModelFile& model, const Options& options)
+    : name_(model.name), shared_heap_(options.shared_heap) {
+  model.check_unchanged();
+  const File source(model.path, O_RDONLY | O_NONBLOCK, name_);
+  onnx::ModelProto proto = parse_model(source);
+  if (model.is_part) {
+    extract_part(proto, model);
+    read_skipped_tensors(proto, source);
+  }
+  load(std::move(proto), model.path, model.is_part ? nullptr : &source, options);
 }
 
 Session::Session(onnx::ModelProto model, const std::filesystem::path& path, std::string name,

@@ -15,6 +15,10 @@ namespace onnx {
 class ModelProto;
 }
 
+namespace tilewise {
+struct ModelFile;
+}
+
 // All use of ONNX Runtime goes through this file. The library is loaded at its first use.
 
 namespace tilewise::ort {
@@ -63,6 +67,8 @@ class Session {
   /// Loads the model in a file, which takes the memory that `session_bytes` estimates. `name` is
   /// for messages.
   Session(const std::filesystem::path& file, std::string name, const Options& options);
+  /// The same for a model that was read before. Fails if its file has changed since.
+  Session(const ModelFile& model, const Options& options);
   /// Loads a model that is in memory. Its external data lies beside `path`.
   Session(onnx::ModelProto model, const std::filesystem::path& path, std::string name,
           const Options& options);

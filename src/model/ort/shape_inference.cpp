@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "model/onnx/parse.hpp"
 #include "model/onnx/tensors.hpp"
+#include "model/onnx/write.hpp"
 #include "model/ort/session.hpp"
 
 namespace tilewise {
@@ -242,6 +243,7 @@ InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
                             std::span<const Shape> inputs) {
   model.check_unchanged();
   onnx::ModelProto proto = parse_model(File(model.path, O_RDONLY | O_NONBLOCK, model.name));
+  if (model.is_part) extract_part(proto, model);
   InferredShapes inferred = {.session = session_bytes(proto)};
   onnx::GraphProto& graph = *proto.mutable_graph();
   ValueShapes shapes;

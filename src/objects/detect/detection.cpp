@@ -1,8 +1,8 @@
 #include "objects/detect/detection.hpp"
 
-#include <utility>
 #include <cmath>
 #include <span>
+#include <utility>
 
 namespace tilewise::objects {
 namespace {

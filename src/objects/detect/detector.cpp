@@ -44,8 +44,9 @@ class Detector::Run {
                 Box::of(detector.windows_.result().extent)),
         merger_(detector.least_share_),
         claim_(job.budget().claim(bytes_for(std::min(kUsualBoxes, detector.head_.candidates())),
-                                  bytes_for(detector.head_.candidates()))) {
-    job.budget().reserve(detector.head_.candidates() * Merger::kBytesPerBox);
+                                  bytes_for(detector.head_.candidates()))),
+        unfinished_(all_[kX].size()) {
+    job.budget().reserve(job.threads() * detector.head_.candidates() * Merger::kBytesPerBox);
     job.cost_estimator().add({[this](PlanReport& plan) { runner_.describe(all_.volume(), plan); },
                               [this] { return runner_.tune(); }});
   }
@@ -59,7 +60,8 @@ class Detector::Run {
           [&](double share) {
             job_.report_progress("detecting", (static_cast<double>(row) + share) /
                                                   static_cast<double>(all_[kY].end));
-          });
+          },
+          true);
       const Box next = window_at({0, row + 1, 0});
       merger_.flush(row + 1 < all_[kY].end ? static_cast<double>(next[kY].begin) : HUGE_VAL,
                     [&](const Detection& box) {
@@ -89,11 +91,12 @@ class Detector::Run {
     if (pixels < volume(detector_.engine_.output.extent)) return;
     head.finish(boxes);
     const Box window = intersect(window_at(number), detector_.image_.box());
+    const std::lock_guard lock(mutex_);
     for (Detection box : boxes) {
       box.window = number[kY] * all_[kX].end + number[kX];
       if (place(box, window)) merger_.add(box);
     }
-    unfinished_.erase(number[kX]);
+    unfinished_[number[kX]] = {};
     if (merger_.size() * Merger::kBytesPerBox > claim_.granted)
       throw BudgetError("the budget does not hold the {} boxes that wait to be merged",
                         merger_.size())
@@ -125,7 +128,8 @@ class Detector::Run {
   WindowRunner runner_;
   Merger merger_;
   const Claim& claim_;
-  std::map<Index, Unfinished> unfinished_;
+  std::vector<Unfinished> unfinished_;  // By column.
+  std::mutex mutex_;                    // Guards the merger.
 };
 
 Detector::Detector(Inference inference, const DetectOptions& options, Index named,

@@ -57,7 +57,7 @@ Detection Merger::merged(size_t keeper) {
 
 void Merger::flush(double top, const std::function<void(const Detection&)>& take) {
   std::ranges::sort(boxes_, {}, [](const Detection& box) {
-    return std::tie(box.x, box.y, box.window, box.label);
+    return std::tie(box.x, box.y, box.window, box.label, box.score, box.width, box.height);
   });
   states_.assign(boxes_.size(), State::ready);
   widest_ = 0;

@@ -2,8 +2,8 @@
 
 #include "objects/measure/convex_hull.hpp"
 
-#include <utility>
 #include <span>
+#include <utility>
 
 #include "base/random.hpp"
 

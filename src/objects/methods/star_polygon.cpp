@@ -17,6 +17,66 @@ int truncate_from(float offset, Index centre) {
   return below + (below + centre < 0 && offset > static_cast<float>(below) ? 1 : 0);
 }
 
+using Corner = std::array<int, 2>;  // y and x.
+
+constexpr double kFloatRounding = 1e-7;
+
+Index cross_of(const Corner& a, const Corner& b) { return Index{a[1]} * b[0] - Index{a[0]} * b[1]; }
+Corner between(const Corner& from, const Corner& to) { return {to[0] - from[0], to[1] - from[1]}; }
+
+// Returns 1 or -1 for the side of a line that a point lies on. The point is moved by an
+// infinitesimal `nudge` along x, and by far less along y, so it never lies on the line.
+int side_of(const Corner& from, const Corner& along, const Corner& point, int nudge) {
+  Index turn = cross_of(along, between(from, point));
+  if (turn == 0) turn = along[0] != 0 ? -nudge * along[0] : nudge * along[1];
+  return turn > 0 ? 1 : -1;
+}
+
+int winding_number(std::span<const Corner> ring, const Corner& point, int nudge) {
+  const auto is_past = [&](const Corner& corner) { return 2 * corner[0] > 2 * point[0] + nudge; };
+  int winding = 0;
+  for (size_t k = 0; k + 1 < ring.size(); ++k) {
+    const int direction = is_past(ring[k + 1]) ? 1 : -1;
+    if (is_past(ring[k]) != is_past(ring[k + 1]) &&
+        side_of(ring[k], between(ring[k], ring[k + 1]), point, nudge) == direction)
+      winding += direction;
+  }
+  return winding;
+}
+
+// Returns twice the area that the parts of a ring inside another sweep about the origin. By Green's
+// theorem, the sum of this both ways round is twice their intersection.
+Index swept_inside(std::span<const Corner> ring, std::span<const Corner> other, int nudge) {
+  int winding = winding_number(other, ring.front(), nudge);
+  Index twice = 0;
+  std::vector<std::tuple<double, Corner, int>> crossings;
+  for (size_t i = 0; i + 1 < ring.size(); ++i) {
+    const Corner own = between(ring[i], ring[i + 1]);
+    crossings.clear();
+    for (size_t k = 0; k + 1 < other.size(); ++k) {
+      const Corner theirs = between(other[k], other[k + 1]);
+      const int entered = side_of(other[k], theirs, ring[i + 1], nudge);
+      if (entered == side_of(other[k], theirs, ring[i], nudge) ||
+          side_of(ring[i], own, other[k], -nudge) == side_of(ring[i], own, other[k + 1], -nudge))
+        continue;
+      const auto reached = static_cast<double>(cross_of(between(ring[i], other[k]), theirs));
+      const auto whole = static_cast<double>(cross_of(own, theirs));
+      const auto rounded = [&](int a) {
+        return ring[i][a] + static_cast<int>(std::floor(own[a] * reached / whole + 0.5));
+      };
+      crossings.emplace_back(reached / whole, Corner{rounded(0), rounded(1)}, entered);
+    }
+    std::ranges::sort(crossings);
+    Corner last = ring[i];
+    for (const auto& [share, point, entered] : crossings) {
+      twice += winding * cross_of(std::exchange(last, point), point);
+      winding += entered;
+    }
+    twice += winding * cross_of(last, ring[i + 1]);
+  }
+  return twice;
+}
+
 }  // namespace
 
 StarPolygon::StarPolygon(Index rays) : vertices_(rays + 1), truncated_(rays + 1) {
@@ -74,7 +134,7 @@ void StarPolygon::index_rows() {
 
 // Along a row, a polygon's winding number is a sum of steps. The product of two steps integrates
 // to the smaller of their positions, but for a constant that cancels.
-double StarPolygon::overlap(const StarPolygon& other) const {
+double StarPolygon::estimate_intersection(const StarPolygon& other) const {
   double area = 0;
   other.for_each_crossing(centre_, rows_, [&](Index y, const Crossing& theirs) {
     float length = 0;
@@ -82,8 +142,26 @@ double StarPolygon::overlap(const StarPolygon& other) const {
       length += own.winding * std::min(own.x, theirs.x);
     area += length * theirs.winding;
   });
+  return std::abs(area);
+}
+
+bool StarPolygon::overlaps(const StarPolygon& other, double share) const {
+  // Rounding a crossing changes the area by up to the length of the edges beside it.
+  constexpr double kDoubtfulPixels = 3;
+  constexpr double kDoubtfulEdges = 10;
   const double smaller = std::min(area_, other.area_);
-  return smaller > 0 ? std::abs(area) / smaller : 0;
+  if (smaller == 0) return false;
+  const double excess = estimate_intersection(other) - share * smaller;
+  const double edge =
+      std::sqrt(std::max(area_, other.area_)) / static_cast<double>(directions_.size());
+  if (std::abs(excess) > kDoubtfulPixels + kDoubtfulEdges * edge) return excess > 0;
+  std::vector<Corner> theirs = other.truncated_;
+  for (Corner& corner : theirs) {
+    corner[0] += static_cast<int>(other.centre_[kY] - centre_[kY]);
+    corner[1] += static_cast<int>(other.centre_[kX] - centre_[kX]);
+  }
+  const Index twice = swept_inside(truncated_, theirs, 1) + swept_inside(theirs, truncated_, -1);
+  return static_cast<double>(std::abs(twice)) > 2 * share * smaller * (1 + kFloatRounding);
 }
 
 void StarPolygon::paint(const Dense<std::int32_t>& labels, std::int32_t label) {

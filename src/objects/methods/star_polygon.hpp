@@ -12,12 +12,12 @@ class StarPolygon {
 
   void assign(const Point& centre, std::span<const float> distances);
 
-  /// Prepares this polygon for `overlap`.
+  /// Prepares this polygon for `overlaps`.
   void index_rows();
-  /// Returns the intersection's area over the smaller of the two areas. As in StarDist, the
-  /// vertices are truncated to integers for this. It is integrated along the middle of each row of
-  /// pixels.
-  double overlap(const StarPolygon& other) const;
+  /// Whether the intersection is more than this share of the smaller of the two areas. As in
+  /// StarDist, vertices are truncated to integers for this, and the points where edges cross are
+  /// rounded.
+  bool overlaps(const StarPolygon& other, double share) const;
 
   /// Gives the label to those pixels in the polygon, or on its edge, that have none yet.
   void paint(const Dense<std::int32_t>& labels, std::int32_t label);
@@ -36,6 +36,9 @@ class StarPolygon {
   /// Both count from `origin`.
   template <class Visit>
   void for_each_crossing(const Point& origin, Interval rows, Visit visit) const;
+
+  /// Integrates the intersection along the middle of each row, which rounds nothing.
+  double estimate_intersection(const StarPolygon& other) const;
 
   std::vector<Vertex> directions_;
   Point centre_{};

@@ -151,7 +151,7 @@ class Suppression {
         const Index touching = cells_[k].radius + cells_[cell].radius;
         if (dy * dy + dx * dx > touching * touching) continue;
         read(k, place, other_);
-        if (own_.overlap(other_) > settings_.most_overlap && visit(k)) return true;
+        if (own_.overlaps(other_, settings_.most_overlap) && visit(k)) return true;
       }
     }
     return false;

@@ -13,7 +13,6 @@
 #include "threads/thread_group.hpp"
 
 namespace tilewise {
-namespace {
 
 // Hands out memory that may outlive it, and keeps the last block that came back for the next
 // request. A fresh block costs a page fault for every page, and freeing one stalls a GPU.
@@ -66,6 +65,8 @@ class BlockPool {
   Allocate allocate_;
   std::shared_ptr<Block> idle_ = std::make_shared<Block>();
 };
+
+namespace {
 
 // Eighths of the budget.
 constexpr Index kForJobs = 4;

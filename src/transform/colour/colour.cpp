@@ -190,8 +190,10 @@ ArrayPtr argmax_channels(const ArrayPtr& given) {
 ArrayPtr threshold_above(const ArrayPtr& source, double level) {
   // Kernels compare in float32, which must not round a level up to the next whole number.
   const auto rounded = static_cast<float>(level);
-  const bool rounds_up = size_of(source->info().dtype) <= 2 && !is_float(source->info().dtype) && rounded > level;
-  return thresholded(source, colour::Threshold{rounds_up ? std::nextafter(rounded, -INFINITY) : level});
+  const bool rounds_up =
+      size_of(source->info().dtype) <= 2 && !is_float(source->info().dtype) && rounded > level;
+  return thresholded(source,
+                     colour::Threshold{rounds_up ? std::nextafter(rounded, -INFINITY) : level});
 }
 
 ArrayPtr threshold_above(const ArrayPtr& source, const LazyStatistic<std::vector<double>>& level) {

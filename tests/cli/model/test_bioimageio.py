@@ -154,8 +154,8 @@ def test_what_cannot_be_followed_is_an_error(tilewise):
     Path("net.zip").write_bytes(Path("net.zip").read_bytes().replace(b"Neg", b"Abs"))
     assert "damaged" in tilewise.fails("infer net.zip", command, env=scratch)
 
-    write_package("bczyx", IMAGE[None], after=[("stardist_postprocessing", {})])
-    assert "stardist_postprocessing" in tilewise.fails("infer .", command)
+    write_package("bczyx", IMAGE[None], after=[("custom", {})])
+    assert "custom" in tilewise.fails("infer .", command)
     Path("net.onnx").write_bytes(Path("net.onnx").read_bytes().replace(b"Neg", b"Abs"))
     assert "SHA-256" in tilewise.fails("infer .", command)
     Path("bioimageio.yaml").write_text("weights: {torchscript: {source: net.pt}}")

@@ -38,8 +38,12 @@ def test_random_masks_equal_scipy_at_the_smallest_budget(tilewise, shape):
         method = f"components:{connectivity}"
         ample = labels_of(tilewise, mask, method)
         np.testing.assert_array_equal(ample, scipy_labels(mask, connectivity))
-        least = tilewise.least_mib("transform in.npy out.npy --axes", "zyx"[-len(shape) :], "--objects", method)
-        np.testing.assert_array_equal(labels_of(tilewise, mask, method, f"--memory {least}M"), ample)
+        least = tilewise.least_mib(
+            "transform in.npy out.npy --axes", "zyx"[-len(shape) :], "--objects", method
+        )
+        np.testing.assert_array_equal(
+            labels_of(tilewise, mask, method, f"--memory {least}M"), ample
+        )
 
 
 def test_many_objects_spill_and_keep_the_budget(tilewise):
@@ -54,7 +58,9 @@ def test_many_objects_spill_and_keep_the_budget(tilewise):
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int64"])
 @pytest.mark.parametrize("shape", [(300, 530), (20, 40, 140)])
 def test_classes_are_kept_apart(tilewise, dtype, shape):
-    noise = ndimage.gaussian_filter(np.random.default_rng(1).random((4, *shape)), (0, *[1] * len(shape)))
+    noise = ndimage.gaussian_filter(
+        np.random.default_rng(1).random((4, *shape)), (0, *[1] * len(shape))
+    )
     classes = (noise.argmax(0) - (dtype[0] == "i")).astype(dtype)
     neighbours = 3 ** len(shape) - 1
     found = labels_of(tilewise, classes, f"components:connectivity={neighbours}", "--table t.csv")
@@ -74,7 +80,9 @@ def test_sizes_in_pixels_and_in_physical_units(tilewise):
         np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize(("shape", "smoothness"), [((520, 600), 0), ((520, 600), 3), ((40, 70, 140), 1)])
+@pytest.mark.parametrize(
+    ("shape", "smoothness"), [((520, 600), 0), ((520, 600), 3), ((40, 70, 140), 1)]
+)
 def test_filled_holes_are_those_of_scipy(tilewise, shape, smoothness):
     mask = random_mask(3, shape, smoothness, 0.7 if len(shape) == 2 else 0.85)
     filled = ndimage.binary_fill_holes(mask)

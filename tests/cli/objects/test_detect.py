@@ -6,9 +6,10 @@ import onnxruntime
 import pandas as pd
 import pytest
 import rasters
-from detectors import SIDE, detector, scene
+from detectors import SIDE, WINDOW, convolutional_detector, detector, scene
 from networks import Net
 from PIL import Image
+from scipy.spatial import KDTree
 from shapely.geometry import shape
 
 
@@ -46,7 +47,11 @@ def test_oriented_boxes_keep_their_angle(tilewise, head):
     np.save("in.npy", image)
     tilewise("detect net.onnx in.npy out.csv")
     table = assert_found(squares)
-    np.testing.assert_allclose(table[["width", "height", "angle"]], [[SIDE, SIDE / 2, np.degrees(0.5)]] * len(table), atol=1e-2)
+    np.testing.assert_allclose(
+        table[["width", "height", "angle"]],
+        [[SIDE, SIDE / 2, np.degrees(0.5)]] * len(table),
+        atol=1e-2,
+    )
 
 
 def test_geojson_is_on_the_map_and_coco_in_pixels(tilewise):
@@ -58,8 +63,10 @@ def test_geojson_is_on_the_map_and_coco_in_pixels(tilewise):
     assert "32633" in collection["crs"]["properties"]["name"]
     boxes = [shape(feature["geometry"]) for feature in collection["features"]]
     assert all(box.exterior.is_ccw and box.area == pytest.approx(100 * SIDE**2) for box in boxes)
-    places = [rasters.GRID * tuple(square[:2]) for square in squares]
-    np.testing.assert_allclose(sorted_rows([box.centroid.coords[0] for box in boxes]), sorted_rows(places))
+    places = [rasters.GRID @ tuple(square[:2]) for square in squares]
+    np.testing.assert_allclose(
+        sorted_rows([box.centroid.coords[0] for box in boxes]), sorted_rows(places)
+    )
     names = {feature["properties"]["classification"]["name"] for feature in collection["features"]}
     assert names == {"ship", "o'clock", "=1+1"}
 
@@ -67,7 +74,10 @@ def test_geojson_is_on_the_map_and_coco_in_pixels(tilewise):
     coco = json.loads(Path("out.json").read_text())
     assert coco["images"] == [{"id": 1, "file_name": "in.tif", "width": 260, "height": 200}]
     assert coco["categories"][0] == {"id": 0, "name": "ship"}
-    rows = [(*np.add(box["bbox"][:2], SIDE / 2), box["category_id"], box["score"]) for box in coco["annotations"]]
+    rows = [
+        (*np.add(box["bbox"][:2], SIDE / 2), box["category_id"], box["score"])
+        for box in coco["annotations"]
+    ]
     np.testing.assert_allclose(sorted_rows(rows), sorted_rows(squares), atol=1e-3)
 
     Path("names.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n-c\r\n\r\n")
@@ -86,6 +96,33 @@ def test_boxes_of_one_window_stay_apart(tilewise):
     assert_found([(110.5, 60.5, 0, 1), (118.5, 60.5, 0, 0.8)])
 
 
+@pytest.mark.parametrize("kind", ["fixed", "dynamic", "foreign middle", "batch of two", "float16"])
+def test_the_executor_runs_a_detectors_convolutions(tilewise, kind):
+    convolutional_detector(kind)
+    image = np.random.default_rng(0).integers(0, 256, (2 * WINDOW, 3 * WINDOW, 3), np.uint8)
+    np.save("in.npy", image)
+    session = onnxruntime.InferenceSession("float32.onnx")
+    expected = []
+    for top, left in np.ndindex(2, 3):
+        window = image[top * WINDOW :, left * WINDOW :][:WINDOW, :WINDOW] / np.float32(255)
+        batch = [window.transpose(2, 0, 1)] * (2 if kind == "batch of two" else 1)
+        rows = session.run(None, {"x": np.stack(batch)})[0][0].T
+        low, high = (np.clip(rows[:, :2] + side * rows[:, 2:4] / 2, 0, WINDOW) for side in (-1, 1))
+        corner = np.array([left, top]) * WINDOW
+        expected += np.column_stack([low + corner, high + corner, rows[:, 4:].max(1)]).tolist()
+
+    command = f"detect net.onnx in.npy out.csv --window {WINDOW} --overlap 0 --iou 1 --score 0"
+    for flags in ("--threads 2", f"--memory {tilewise.least_mib(command)}M"):
+        tilewise(command, flags, "--trace trace.json --overwrite")
+        table = pd.read_csv("out.csv")
+        found = table[["box_min_x", "box_min_y", "box_max_x", "box_max_y", "score"]].to_numpy()
+        scale = (1, 1, 1, 1, WINDOW)
+        distances, _ = KDTree(found * scale).query(np.multiply(expected, scale))
+        assert len(found) == len(expected)
+        assert distances.max() < (0.5 if kind == "float16" else 1e-2)
+        assert "Conv_" in Path("trace.json").read_text()
+
+
 def test_fastestdet_gives_its_authors_boxes(tilewise, data):
     model = data / "models/fastestdet/FastestDet.onnx"
     picture = Image.open(data / "tonic/imagenet/african_elephants.jpg").resize((352, 352))
@@ -102,7 +139,9 @@ def test_fastestdet_gives_its_authors_boxes(tilewise, data):
     assert best["class"] == "elephant"
     assert best["score"] == pytest.approx(scores.max(), abs=1e-4)
     box = best[["box_min_x", "box_min_y", "box_max_x", "box_max_y"]].astype(float)
-    np.testing.assert_allclose(box, np.clip([*(centre - half), *(centre + half)], 0, 352), atol=0.05)
+    np.testing.assert_allclose(
+        box, np.clip([*(centre - half), *(centre + half)], 0, 352), atol=0.05
+    )
 
 
 def test_what_is_no_detector_is_refused(tilewise):

@@ -11,6 +11,9 @@ import rasters
 import shapely
 import tifffile
 from instances import cells, random_mask
+from networks import unet
+from PIL import Image
+from reference import random_image
 from scipy import ndimage
 from shapely.geometry import shape
 from skimage import measure, segmentation
@@ -21,7 +24,9 @@ def assert_agrees(table, labels, image=None, spacing=None):
     regions = measure.regionprops(labels, image, spacing=spacing)
 
     def check(column, values):
-        np.testing.assert_allclose(table[column], list(values), rtol=1e-7, atol=1e-5, err_msg=column)
+        np.testing.assert_allclose(
+            table[column], list(values), rtol=1e-7, atol=1e-5, err_msg=column
+        )
 
     assert table["id"].tolist() == [region.label for region in regions]
     check("pixels", (region.num_pixels for region in regions))
@@ -81,15 +86,21 @@ def test_a_table_of_a_volume_and_of_another_tools_labels(tilewise):
 
 
 def test_the_input_is_measured_before_any_step_changes_its_values(tilewise):
-    image = (100 * random_mask(2, (300, 310), 3, 0.3)[..., None] + np.arange(3) * 20).astype(np.uint8)
+    image = (100 * random_mask(2, (300, 310), 3, 0.3)[..., None] + np.arange(3) * 20).astype(
+        np.uint8
+    )
     image += np.random.default_rng(2).integers(0, 20, image.shape, np.uint8)
     np.save("in.npy", image)
     steps = "--step grey --step blur:1 --step threshold:otsu --step flip:x"
-    tilewise("transform in.npy out.npy --crop 10,20,280,270", steps, "--objects components --table t.csv")
+    tilewise(
+        "transform in.npy out.npy --crop 10,20,280,270", steps, "--objects components --table t.csv"
+    )
     labels, table = np.load("out.npy"), pd.read_csv("t.csv")
     regions = measure.regionprops(labels, image[20:290, 10:290][:, ::-1])
     np.testing.assert_allclose(table["mean_2"], [region.intensity_mean[2] for region in regions])
-    np.testing.assert_allclose(table["centroid_x"], [289 - region.centroid[1] for region in regions])
+    np.testing.assert_allclose(
+        table["centroid_x"], [289 - region.centroid[1] for region in regions]
+    )
 
 
 def test_rings_are_those_of_expanded_labels(tilewise):
@@ -103,7 +114,9 @@ def test_rings_are_those_of_expanded_labels(tilewise):
     sizes = np.bincount(rings.ravel())[1:]
     assert table["ring_pixels"].sum() == sizes.sum()
     assert np.abs(table["ring_pixels"] - sizes).max() <= 6  # Ties may go either way.
-    np.testing.assert_allclose(table["ring_mean_0"], ndimage.mean(image, rings, table["id"]), atol=2e-3)
+    np.testing.assert_allclose(
+        table["ring_mean_0"], ndimage.mean(image, rings, table["id"]), atol=2e-3
+    )
     np.testing.assert_allclose(table["mean_0"], ndimage.mean(image, labels, table["id"]), atol=1e-6)
 
 
@@ -113,7 +126,12 @@ def test_positions_and_sizes_are_in_the_world(tilewise):
     rasters.write("utm.tif", mask, **rasters.UTM)
     tilewise("transform utm.tif out.tif --objects components --table t.csv --outlines out.geojson")
     (row,) = pd.read_csv("t.csv").to_dict("records")
-    assert (row["area"], row["unit"], row["centroid_x"], row["centroid_y"]) == (20000, "m", 500400, 3999850)
+    assert (row["area"], row["unit"], row["centroid_x"], row["centroid_y"]) == (
+        20000,
+        "m",
+        500400,
+        3999850,
+    )
     box = [row[f"box_{end}_{axis}"] for end in ("min", "max") for axis in "xy"]
     assert box == [500300, 3999800, 500500, 3999900]
     assert "32633" in json.loads(Path("out.geojson").read_text())["crs"]["properties"]["name"]
@@ -121,7 +139,9 @@ def test_positions_and_sizes_are_in_the_world(tilewise):
     assert list(outline.bounds) == box
     assert outline.exterior.is_ccw
 
-    rasters.write("degrees.tif", mask, crs="EPSG:4326", transform=rasterio.Affine(1e-3, 0, 15, 0, -1e-3, 60))
+    rasters.write(
+        "degrees.tif", mask, crs="EPSG:4326", transform=rasterio.Affine(1e-3, 0, 15, 0, -1e-3, 60)
+    )
     tilewise("transform degrees.tif t.csv")
     corners = shapely.geometry.mapping(shapely.box(15.03, 59.98, 15.05, 59.99))
     equal_area = shape(rasterio.warp.transform_geom("EPSG:4326", "EPSG:6933", corners))
@@ -137,14 +157,30 @@ def test_positions_and_sizes_are_in_the_world(tilewise):
     assert [row[f"centroid_{axis}"] for axis in "xyz"] == list(affine @ [4, 4, 10.5, 1])[:3]
 
 
+def test_labels_are_measured_whatever_gives_them(tilewise):
+    unet(width=4, depth=1).save()
+    np.save("in.npy", image := random_image(0, (300, 290, 3)))
+    command = "infer net.onnx in.npy out.png --normalize standard --argmax"
+    alone = tilewise(command)
+    assert tilewise(command, "--table t.csv")["strips"] == alone["strips"]  # The network ran once.
+    labels = np.asarray(Image.open("out.png"))
+    assert_agrees(pd.read_csv("t.csv"), labels, image)
+    tilewise("transform out.png again.csv --intensity in.npy")
+    assert_agrees(pd.read_csv("again.csv"), labels, image)
+
+
 def test_names_stay_text_and_each_time_point_has_its_rows(tilewise):
     frames = np.stack([random_mask(seed, (40, 50), 2) for seed in range(3)])
     metadata = {"axes": "TYX", "Channel": {"Name": '=a,"b"'}}
     tifffile.imwrite("in.ome.tif", frames, metadata=metadata)
-    flags = "--objects components:threshold=0 --classes =SUM(A1) --table t.csv --outlines out.geojson"
+    flags = (
+        "--objects components:threshold=0 --classes =SUM(A1) --table t.csv --outlines out.geojson"
+    )
     report = tilewise("transform in.ome.tif out.zarr", flags)
     table = pd.read_csv("t.csv")
-    assert table.groupby("time")["id"].max().tolist() == [ndimage.label(frame)[1] for frame in frames]
+    assert table.groupby("time")["id"].max().tolist() == [
+        ndimage.label(frame)[1] for frame in frames
+    ]
     assert set(table["class"]) == {"'=SUM(A1)"}
     assert 'mean_=a,"b"' in table
     assert report["objects"] == len(table) == len(features())
@@ -155,30 +191,43 @@ def test_names_stay_text_and_each_time_point_has_its_rows(tilewise):
 def test_no_objects_give_a_header_and_an_empty_collection(tilewise):
     np.save("in.npy", np.zeros((30, 40), np.uint8))
     for method in ("components", "watershed", "labels"):
-        report = tilewise("transform in.npy out.tif --table t.csv --outlines out.geojson --objects", method)
+        report = tilewise(
+            "transform in.npy out.tif --table t.csv --outlines out.geojson --objects", method
+        )
         assert (report["objects"], len(pd.read_csv("t.csv")), features()) == (0, 0, [])
 
 
 @pytest.mark.parametrize(("smoothness", "connectivity"), [(0, 1), (0, 2), (0.8, 2), (5, 1)])
 def test_outlines_are_valid_simplified_detections(tilewise, smoothness, connectivity):
     np.save("in.npy", random_mask(4, (70, 300) if smoothness < 1 else (600, 700), smoothness, 0.52))
-    tilewise(f"transform in.npy out.npy --objects components:{connectivity} --table t.csv --outlines out.geojson")
+    tilewise(
+        f"transform in.npy out.npy --objects components:{connectivity} --table t.csv --outlines out.geojson"
+    )
     labels, table, found = np.load("out.npy"), pd.read_csv("t.csv"), features()
     assert [f["properties"]["measurements"]["id"] for f in found] == table["id"].tolist()
-    assert [f["properties"]["measurements"]["solidity"] for f in found] == pytest.approx(table["solidity"].tolist())
+    assert [f["properties"]["measurements"]["solidity"] for f in found] == pytest.approx(
+        table["solidity"].tolist()
+    )
     assert {f["properties"]["objectType"] for f in found} == {"detection"}
     polygons = [shape(f["geometry"]) for f in found]
     assert shapely.is_valid(polygons).all()
-    painted = rasterio.features.rasterize(zip(polygons, table["id"], strict=True), labels.shape, dtype="int32")
+    painted = rasterio.features.rasterize(
+        zip(polygons, table["id"], strict=True), labels.shape, dtype="int32"
+    )
     np.testing.assert_array_equal(painted, labels)
     if smoothness > 1:
         steps = [shape(geometry) for geometry, _ in rasterio.features.shapes(labels, labels > 0)]
-        assert shapely.get_num_coordinates(polygons).sum() < 0.6 * shapely.get_num_coordinates(steps).sum()
+        assert (
+            shapely.get_num_coordinates(polygons).sum()
+            < 0.6 * shapely.get_num_coordinates(steps).sum()
+        )
 
 
 def test_outlines_of_a_volume_go_by_planes(tilewise):
     np.save("in.npy", labels := cells(5, (20, 40, 50), 6))
     tilewise("transform in.npy out.npy --axes zyx --objects labels --outlines out.geojson")
     np.testing.assert_array_equal(np.load("out.npy"), labels)
-    found = [(f["properties"]["measurements"]["id"], f["geometry"]["plane"]["z"]) for f in features()]
+    found = [
+        (f["properties"]["measurements"]["id"], f["geometry"]["plane"]["z"]) for f in features()
+    ]
     assert found == sorted((n, z) for z, plane in enumerate(labels) for n in np.unique(plane) if n)

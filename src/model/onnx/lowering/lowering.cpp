@@ -131,6 +131,32 @@ Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
   return result;
 }
 
+std::set<std::string> Lowering::find_images(std::span<const std::string> outputs) && {
+  constexpr std::string_view kChangeType[] = {"ArgMax", "Cast", "CastLike", "Greater", "Less"};
+  const auto is_missing = [&](const std::string& name) {
+    return !name.empty() && !values_.contains(name);
+  };
+  for (const ModelFile::Node* node : model_.upstream_nodes(outputs)) {
+    node_ = node;
+    if (std::ranges::any_of(node->inputs, is_missing) ||
+        (std::ranges::count(kChangeType, type()) > 0 && !is_constant(0)))
+      continue;
+    try {
+      lower_node(outputs);
+    } catch (const Unsupported&) {
+      for (const std::string& name : node->outputs) values_.erase(name);
+    }
+  }
+  std::set<std::string> images;
+  for (const auto& [name, value] : values_) {
+    const auto* tensor = std::get_if<Tensor>(&value);
+    if (tensor != nullptr && !(*this)[tensor->node].global &&
+        tensor->dims == Tensor::of(graph_, tensor->node).dims)
+      images.insert(name);
+  }
+  return images;
+}
+
 bool Lowering::is_as_exported() const {
   return exported_ == nullptr ||
          exported_->graph.nodes.front().extent == graph_.nodes.front().extent;

@@ -41,6 +41,10 @@ class Lowering {
   /// Lowers the nodes that these outputs need.
   Result run(std::span<const std::string> outputs) &&;
 
+  /// Lowers as many of those nodes as it can, and returns the values that are images in NCHW or
+  /// NCDHW order, of the inputs' element type.
+  std::set<std::string> find_images(std::span<const std::string> outputs) &&;
+
   int opset() const { return model_.opset; }
   int rank() const { return graph_.rank; }
   /// Gives a node that was just resized the stride and offset of the first node of its size, if
