@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 import tilewise as tw
@@ -18,6 +19,7 @@ SIDE = 384  # Of each panel, in pixels.
 GAP = 12
 SQUARE = 512  # The side of the tutorial's training squares, in the slide's pixels.
 DETAIL = (5400, 1300, 1536)  # The x, y and side of the enlarged part.
+NUCLEI = (5900, 2000, 192)  # The same for the part that shows nuclei.
 SUPERSAMPLING = 2  # Pillow does not antialias lines.
 
 
@@ -63,16 +65,27 @@ def with_squares(slide: tw.Array, corners: dict[str, tuple[int, int]]) -> Image.
     return side_by_side([whole, column])
 
 
-def with_outlines(slide: tw.Array, x: int, y: int, side: int) -> Image.Image:
+def with_outlines(slide: tw.Array, path: str, x: int, y: int, side: int) -> Image.Image:
     size = SUPERSAMPLING * SIDE
     panel = region(slide, x, y, side, size)
-    features = json.loads(Path("mask.geojson").read_text())["features"]
-    for feature in sorted(features, key=lambda each: each["properties"]["measurements"]["label"]):
+    features = json.loads(Path(path).read_text())["features"]
+    for feature in sorted(
+        features, key=lambda each: each["properties"]["measurements"].get("label", 0)
+    ):
         colour = tuple(feature["properties"]["classification"]["color"])
         for ring in feature["geometry"]["coordinates"]:
             points = [((px - x) * size / side, (py - y) * size / side) for px, py in ring]
             ImageDraw.Draw(panel).line(points, fill=colour, width=4, joint="curve")
     return panel.reduce(SUPERSAMPLING)
+
+
+def coloured_labels(x: int, y: int, side: int) -> Image.Image:
+    labels = (
+        tw.open("nuclei.tif").crop(side, (x - DETAIL[0], y - DETAIL[1])).scale(size=SIDE).numpy()
+    )
+    colours = np.random.default_rng(0).integers(70, 256, (labels.max() + 1, 3), np.uint8)
+    colours[0] = 0
+    return Image.fromarray(colours[labels])
 
 
 def pictures(names: dict[str, Any]) -> Iterator[tuple[Path, Image.Image]]:
@@ -81,8 +94,10 @@ def pictures(names: dict[str, Any]) -> Iterator[tuple[Path, Image.Image]]:
     yield folder / "slide.jpg", with_squares(slide, names["corners"])
     preview = Image.open("mask.png").convert("RGB")
     yield folder / "mask.png", preview.resize((SIDE, SIDE), Image.Resampling.BOX).quantize(16)
-    panels = [with_outlines(slide, 0, 0, len(slide)), with_outlines(slide, *DETAIL)]
+    panels = [with_outlines(slide, "mask.geojson", *part) for part in ((0, 0, len(slide)), DETAIL)]
     yield folder / "outlines.jpg", side_by_side(panels)
+    panels = [with_outlines(slide, "nuclei.geojson", *NUCLEI), coloured_labels(*NUCLEI)]
+    yield folder / "nuclei.jpg", side_by_side(panels)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 
 #include "api/state.hpp"
 #include "base/error.hpp"
+#include "io/location.hpp"
 #include "io/read/channel_runs.hpp"
 #include "io/report/reports.hpp"
 #include "platform/machine.hpp"
@@ -127,7 +128,9 @@ void print_run(Console& console, ProcessGroup& group, const std::string& path, c
     if (counts)
       console.print_line(
           text("Found {} object{}.", report.objects, report.objects == 1 ? "" : "s"));
-    return console.print_line(text("Wrote {} ({}) in {} s. {}", path, describe(image),
+    const bool is_table = counts && has_extension(path, ".csv");
+    return console.print_line(text("Wrote {} ({}) in {} s. {}", path,
+                                   is_table ? "a row for each" : describe(image),
                                    fixed(console.seconds_elapsed(), 1), report.describe_peak()));
   }
   Json object = json_of_run(console, image, report);

@@ -101,6 +101,7 @@ void for_each_run_in(std::span<const Run> runs, const Point& origin, const Box& 
 template <class T, class Visit>
 void encode_row(const T* row, Index width, Visit visit) {
   constexpr Index kWord = sizeof(std::uint64_t);
+  if (width < 1) return;
   // The comparisons vectorise, and their flags are then searched a word at a time.
   std::array<std::uint8_t, kPitch / 4 + kWord> differs;
   for (Index x = 0; x + 1 < width; ++x) differs[x] = row[x] != row[x + 1] ? 1 : 0;

@@ -156,6 +156,11 @@ LazyImage::LazyImage(Pyramid source)
 
 LazyImage::LazyImage(ArrayPtr array) : LazyImage(Pyramid{{std::move(array)}}) {}
 
+Pyramid LazyImage::levels() const {
+  if (stages_.empty()) return source_;
+  return {{array_}};
+}
+
 LazyImage LazyImage::successor() const {
   LazyImage next = *this;
   next.cache_ = std::make_shared<std::map<std::string, std::any>>();

@@ -34,7 +34,7 @@ class LazyImage {
   const ArrayPtr& array() const { return array_; }
   const ArrayInfo& info() const { return array_->info(); }
   /// Returns the source's pyramid, or only the array once it has been warped.
-  Pyramid levels() const { return stages_.empty() ? source_ : Pyramid{{array_}}; }
+  Pyramid levels() const;
 
   /// Adds a geometric step. `back` maps pixels of the result, which has this extent, to this image.
   LazyImage transformed(std::span<const WarpStage> back, const Extent& extent,

@@ -28,7 +28,7 @@ Index TileMeasurer::bytes_for(const Inputs& inputs) {
   const Index per_pixel = sizeof(Span) + sizeof(Run) + sizeof(Part);
   return tile.volume() * (per_pixel + (inputs.image != nullptr ? inputs.image->pixel_bytes() : 0)) +
          window_of(inputs, tile).volume() *
-             Index{sizeof(Index) + (inputs.ring > 0 ? sizeof(Index) + sizeof(float) : 0)};
+             (Index{sizeof(Index)} + (inputs.ring > 0 ? Index{sizeof(Index) + sizeof(float)} : 0));
 }
 
 void TileMeasurer::measure(Index tile, const std::function<void(Index, const Summary&)>& take) {

@@ -103,10 +103,11 @@ void use_blocks(BlockMethod method, ObjectSpec& spec) {
   };
 }
 
-void fail_past_reach(const Point& place, int rank, Index reach) {
+void fail_past_reach(const Point& place, int rank, Index reach, bool can_drop) {
   throw UsageError(option("objects"), "the object at {} is larger than the reach of {} pixels",
                    join(std::vector(place.rbegin(), place.rbegin() + rank)), reach)
-      .with_hint("give a larger one, as in reach={}", 2 * reach);
+      .with_hint("give a larger one, as in reach={}{}", 2 * reach,
+                 can_drop ? ", or a max_size that drops it" : "");
 }
 
 }  // namespace tilewise::objects

@@ -64,7 +64,8 @@ struct BlockMethod {
 /// Sets `ObjectSpec::plan`.
 void use_blocks(BlockMethod method, ObjectSpec& spec);
 
-/// Fails, saying that the method's reach is too short for an object at a pixel.
-[[noreturn]] void fail_past_reach(const Point& place, int rank, Index reach);
+/// Fails, saying that the method's reach is too short for an object at a pixel. With `can_drop`, a
+/// limit on the size would avoid that too.
+[[noreturn]] void fail_past_reach(const Point& place, int rank, Index reach, bool can_drop = false);
 
 }  // namespace tilewise::objects

@@ -93,7 +93,7 @@ bool Regions::fit(const ObjectMap& map, const Reach& reach,
     if (std::ranges::all_of(kAxes, [&](int a) { return box[a].size() <= reach.sides[a]; }))
       continue;
     if (region.pixels < map.rules().pixels.end)
-      fail_past_reach(labels_.point_of(region.seed), tiling.rank(), reach.pixels);
+      fail_past_reach(labels_.point_of(region.seed), tiling.rank(), reach.pixels, true);
     erase(region);
   }
   return true;
