@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import peers, unet
+from bench import unet
 from bench.measure import TILEWISE, WORK, Check, Contender, Result, alternate
 from bench.slide import public_file
 from bench.unet_model import write_unet
@@ -196,18 +196,31 @@ def added_time(name: str, files: list[Path], flags: str, mask: str, method: str)
     ]
 
 
+def write_nuclei_unet(path: Path) -> None:
+    """The benchmark's U-Net, whose random scores are added as noise to the first channel."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    write_unet(path)
+    model = onnx.load(path)
+    graph, output = model.graph, model.graph.output[0]
+    channels = output.type.tensor_type.shape.dim[1].dim_value
+    weights = np.array([1, 0, 0, *[0.01] * channels], np.float32).reshape(1, -1, 1, 1)
+    graph.initializer.append(numpy_helper.from_array(weights, "mix"))
+    graph.node.append(helper.make_node("Concat", ["image", output.name], ["both"], axis=1))
+    graph.node.append(helper.make_node("Conv", ["both", "mix"], ["nuclei"]))
+    output.name, output.type.tensor_type.shape.dim[1].dim_value = "nuclei", 1
+    onnx.save(model, path)
+
+
 def run_overhead() -> Result:
-    """The large U-Net's weights are random, so its threshold is set for 30% of foreground."""
+    """Both networks give the labelled nuclei of a fluorescence image, mirrored to 4096 x 4096."""
     import tifffile
 
-    import tilewise
-
-    write_unet(unet.MODEL)
-    files = [unet.MODEL, peers.image_of(unet.SIDE)]
-    scores = tilewise.load_model(unet.MODEL)(files[1], normalize="unit").numpy()
-    level = np.quantile(scores[..., 0], 0.7)
-    method = f"watershed:channel=0:threshold={level}:max_size=256"
-    checks = added_time("the U-Net", files, "--normalize unit", f"--threshold {level}", method)
+    files = [WORK / "unet-nuclei.onnx", WORK / "nuclei.npy"]
+    write_nuclei_unet(files[0])
+    np.save(files[1], np.dstack([np.where(nuclei(unet.SIDE) > 0, 200, 50).astype(np.uint8)] * 3))
+    checks = added_time("the U-Net", files, "--normalize unit", "--threshold 0.5", "watershed")
 
     image = tifffile.imread(public_file("slides/he_tiles/dsb2018_fluorescence_img2d.tif"))
     tifffile.imwrite(

@@ -13,14 +13,12 @@ struct Parabola {
   Index id;
 };
 
-void transform_line(float* squares, Index* ids, Index stride, Index count, double weight,
-                    std::vector<Parabola>& envelope) {
+void transform_run(float* squares, Index* ids, Index stride, Index count, double weight,
+                   std::vector<Parabola>& envelope) {
   envelope.clear();
   for (Index i = 0; i < count; ++i) {
     const float height = squares[i * stride];
-    const bool is_inside_features = height == 0 && i > 0 && i + 1 < count &&
-                                    squares[(i - 1) * stride] + squares[(i + 1) * stride] == 0;
-    if (std::isinf(height) || is_inside_features) continue;
+    if (std::isinf(height)) continue;
     Parabola next = {static_cast<double>(i), height, -HUGE_VAL,
                      ids != nullptr ? ids[i * stride] : 0};
     for (; !envelope.empty(); envelope.pop_back()) {
@@ -43,6 +41,29 @@ void transform_line(float* squares, Index* ids, Index stride, Index count, doubl
   }
 }
 
+// Nothing beyond a feature is nearer than it is, so each run between two is transformed alone.
+void transform_line(float* squares, Index* ids, Index stride, Index count, double weight,
+                    std::vector<Parabola>& envelope) {
+  for (Index i = 0; i < count; ++i) {
+    if (squares[i * stride] == 0) continue;
+    const Index first = std::max<Index>(i - 1, 0);
+    while (i + 1 < count && squares[i * stride] != 0) ++i;
+    transform_run(squares + first * stride, ids != nullptr ? ids + first * stride : nullptr, stride,
+                  i + 1 - first, weight, envelope);
+  }
+}
+
+// The first axis needs no parabolas: a sweep each way counts the steps, for whole rows at a time.
+void transform_first_axis(std::span<float> values, Index stride, float spacing) {
+  const auto sweep = [&](Index from, Index to) {
+    for (Index i = 0; i < stride; ++i)
+      values[to + i] = std::min(values[to + i], values[from + i] + 1);
+  };
+  for (Index row = stride; row < std::ssize(values); row += stride) sweep(row - stride, row);
+  for (Index row = std::ssize(values) - stride; row > 0; row -= stride) sweep(row, row - stride);
+  for (float& steps : values) steps *= steps * spacing * spacing;
+}
+
 }  // namespace
 
 Triple relative_spacing(const ArrayInfo& info) {
@@ -59,7 +80,11 @@ Triple relative_spacing(const ArrayInfo& info) {
 
 void distance_transform(const Dense<float>& squares, const Triple& spacing, Index* ids) {
   std::vector<Parabola> envelope;
-  for (const int a : {kX, kY, kZ}) {
+  const int first_axis = squares.box[kZ].size() > 1 ? kZ : kY;
+  if (ids == nullptr)
+    transform_first_axis(squares.all(), squares.stride(first_axis),
+                         static_cast<float>(spacing[first_axis]));
+  for (int a = kX; a >= first_axis + (ids == nullptr ? 1 : 0); --a) {
     const Index count = squares.box[a].size();
     const Index stride = squares.stride(a);
     for (Index outer = 0; outer < squares.box.volume() && count > 1; outer += count * stride) {

@@ -18,7 +18,8 @@ constexpr float kLevelsInProbability = 4096;
 constexpr double kUsualDepthInPixels = 1;
 constexpr double kUsualDepthInProbability = 0.1;
 constexpr float kMarkerThreshold = 0.5;
-constexpr Index kFirstHalo = 32;
+constexpr Index kFirstImageHalo = 64;
+constexpr Index kFirstVolumeHalo = 32;
 constexpr Index kMargin = 2;
 
 struct WatershedSettings {
@@ -276,7 +277,9 @@ void configure_watershed(const MethodArguments& given, ObjectSpec& spec) {
               [tiling](const Box& window) {
                 return Watershed::bytes_for(tiling.grown(window, 1)) + Regions::bytes_for(window);
               },
-              [](const Foreground&) { return std::array<Index, 2>{kFirstHalo, 0}; },
+              [halo = tiling.rank() == 2 ? kFirstImageHalo : kFirstVolumeHalo](const Foreground&) {
+                return std::array<Index, 2>{halo, 0};
+              },
               std::bind_front(decode_watershed, settings)},
              spec);
 }
