@@ -177,8 +177,11 @@ class Network:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    def number(text: str) -> float:
+        return int(value) if (value := float(text)).is_integer() else value
+
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), parse_float=number)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     if not isinstance(content, dict):
@@ -197,6 +200,8 @@ def find_weights(folder: Path) -> Path:
 def description(config: dict[str, Any], folder: Path) -> dict[str, str]:
     stated = read_json(path) if (path := folder / "thresholds.json").exists() else {}
     thresholds = {"threshold": stated.get("prob", 0.5), "nms": stated.get("nms", 0.4)}
+    if not all(type(value) in (int, float) and 0 <= value <= 1 for value in thresholds.values()):
+        raise ValueError(f"{path}: prob and nms must be numbers from 0 to 1")
     entries = {
         "version": "2",
         "normalize": "percentile:1,99.8",

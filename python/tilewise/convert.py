@@ -24,6 +24,8 @@ def convert(source: Path, out: Path, *, overwrite: bool = False) -> None:
     folder, path = pathlib.Path(source), pathlib.Path(out)
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{path}: it exists; choose another name, or overwrite it")
+    if not path.absolute().parent.is_dir():
+        raise FileNotFoundError(f"{path.parent}: there is no such folder")
     if not (folder / "config.json").is_file():
         raise ValueError(f"{folder}: it has no config.json; name a StarDist model's folder")
     model = _stardist.read(folder)

@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 
+#include "api/fingerprint.hpp"
 #include "api/state.hpp"
 #include "io/location.hpp"
 #include "transform/colour/stain.hpp"
@@ -75,8 +76,13 @@ bool holds_objects(const Image& image, const std::filesystem::path& output,
                    const Settings& settings) {
   const std::optional<Step>& method = settings.infer.objects;
   const LazyImage& given = image.state().lazy;
-  const bool is_mask = (given.stored() != nullptr && given.stored()->info().labels) ||
-                       (given.info().colour_channels() == 1 && !is_float(given.info().dtype));
+  Geometry beyond_crop = settings.geometry;
+  beyond_crop.crop = {};
+  const bool may_blend =
+      !settings.steps.empty() || fingerprint_line(beyond_crop) != fingerprint_line(Geometry());
+  const bool is_mask =
+      (given.stored() != nullptr && given.stored()->info().labels) ||
+      (may_blend && given.info().colour_channels() == 1 && !is_float(given.info().dtype));
   const auto moves = [](const Step& step) {
     return find_step(step.name).effect == StepKind::Effect::geometric;
   };

@@ -172,6 +172,10 @@ std::unique_ptr<Output> open_output(const Output::Request& request) {
   const fs::path place = output_path(request.path);
   const std::string name = place.string();
   const OutputFormat& format = format_for(place);
+  if (request.info.rank > 0 && has_extension(place, ".csv")) {
+    throw UsageError(name, "a .csv holds scores or a table of objects, and the result is an image")
+        .with_hint("add {}, or write .tif, .zarr or .npy", option("objects", "components"));
+  }
   if (const int rank = request.info.rank; !format.ranks.contains(rank)) {
     throw UsageError(name, "the result has {} spatial axes, which {} cannot hold", rank,
                      format.extensions.front())

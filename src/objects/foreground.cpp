@@ -39,6 +39,18 @@ void clear_invalid(const ArrayInfo& info, const View& row, int channel, Class* c
   });
 }
 
+// In intensities, and near the edges in a mask that was saved as a JPEG, most values differ from
+// both of their neighbours.
+void check_classes(const ForegroundTile& content) {
+  constexpr Index kFewClasses = 16;
+  if (std::ssize(content.labels) <= kFewClasses ||
+      2 * std::ranges::count(content.runs, 1, &Run::length) <= std::ssize(content.runs))
+    return;
+  throw UsageError(option("objects"), "the values look like intensities, and not like classes")
+      .with_hint("give threshold=T, or make a mask by {}, or add {} if they are classes",
+                 option("step", "threshold:otsu"), option("labels"));
+}
+
 }  // namespace
 
 void ForegroundTile::clear() {
@@ -92,6 +104,7 @@ void Foreground::write(const View& pixels) {
     rule_.kind == Kind::values ? add_classes(row, first, *content)
                                : add_scores(row, first, *content);
   });
+  if (rule_.may_be_intensities) check_classes(*content);
   float largest = 0;
   for (size_t i = 0; i < content->values.size() && !rule_.extras.empty(); i += rule_.stored()) {
     for (const float value : std::span(content->values).subspan(i + 1, rule_.extras.size()))
@@ -156,11 +169,20 @@ void Foreground::classify(std::span<const float> scores, std::span<int> classes,
       classes[x] = static_cast<int>(largest - pixel);
     } else {
       tested[x] = rule_.kind == Kind::above ? pixel[rule_.channel] : 1 - pixel[rule_.channel];
-      classes[x] = tested[x] > rule_.threshold ? 1 : 0;
+      classes[x] = tested[x] > rule_.threshold ? class_of(pixel) : 0;
     }
     if (rule_.kind == Kind::argmax || std::abs(tested[x] - 0.5F) > 0.5F + kProbabilitySlack)
       check_probabilities(pixel, tested[x]);
   }
+}
+
+int Foreground::class_of(const float* pixel) const {
+  if (rule_.skips_zeros && std::count(pixel, pixel + fields_.channels, 0.0F) == fields_.channels)
+    return 0;
+  if (rule_.class_channels.empty()) return 1;
+  const auto largest =
+      std::ranges::max_element(rule_.class_channels, {}, [&](int c) { return pixel[c]; });
+  return 1 + static_cast<int>(largest - rule_.class_channels.begin());
 }
 
 void Foreground::check_probabilities(const float* pixel, float tested) {

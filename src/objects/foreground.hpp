@@ -23,6 +23,12 @@ struct ForegroundRule {
   float threshold = 0.5;
   /// Whether values other than probabilities are an error, as the user chose no threshold.
   bool needs_probabilities = false;
+  /// Whether values that look like intensities are an error, as nothing says that they are classes.
+  bool may_be_intensities = false;
+  /// Whether a pixel that is 0 in all channels is background, as where --tissue skipped it.
+  bool skips_zeros = false;
+  /// For `above` and `complement`: if there are any, the largest is the class, counted from 1.
+  std::vector<int> class_channels;
   std::vector<Index> classes;  ///< The classes that count. Empty: all.
   std::vector<int> extras;     ///< Further channels to store.
   Index margin = 0;            ///< Pixels this near the image's edge are background.
@@ -99,6 +105,7 @@ class Foreground final : public Sink {
   void add_classes(const View& row, Packed first, ForegroundTile& content) const;
   void add_scores(const View& row, Packed first, ForegroundTile& content);
   void classify(std::span<const float> scores, std::span<int> classes, std::span<float> tested);
+  int class_of(const float* pixel) const;
   void check_probabilities(const float* pixel, float tested);
   bool counts(Index label) const {
     return rule_.classes.empty() || std::ranges::count(rule_.classes, label) > 0;

@@ -158,4 +158,13 @@ def test_convert_names_what_it_cannot_follow():
         Path("model/config.json").write_text(json.dumps(STARDIST | change))
         with pytest.raises(ValueError, match=words):
             convert("model", "out.onnx")
+    Path("model/config.json").write_text(
+        json.dumps(STARDIST | {"grid": [2.0, 2], "unet_n_conv_per_depth": 1.0})
+    )
+    with pytest.raises(FileNotFoundError, match="no such folder"):
+        convert("model", "missing/out.onnx")
+    convert("model", "whole.onnx")
+    Path("model/thresholds.json").write_text('{"prob": null}')
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        convert("model", "out.onnx")
     assert not Path("out.onnx").exists()

@@ -30,6 +30,13 @@ double distance(const Triple& a, const Triple& b) {
   return std::hypot(a[kY] - b[kY], a[kX] - b[kX]);
 }
 
+bool turns_boxes(const VectorCoordinates& coordinates) {
+  const Triple far = to_triple(coordinates.info().extent);
+  std::array<Triple, 3> corners = {{{0, 0, 0}, {0, 0, far[kX]}, {0, far[kY], 0}}};
+  coordinates(corners);
+  return corners[1][kY] != corners[0][kY] || corners[2][kX] != corners[0][kX];
+}
+
 class CsvDetections final : public DetectionFile {
  public:
   CsvDetections(const File& file, const DetectionRows& rows) : table_(file, rows.columns()) {}
@@ -114,10 +121,10 @@ DetectionRows::DetectionRows(VectorCoordinates coordinates, std::vector<std::str
                              bool are_oriented)
     : coordinates_(std::move(coordinates)),
       class_names_(std::move(class_names)),
-      are_oriented_(are_oriented),
+      are_oriented_(are_oriented || turns_boxes(coordinates_)),
       columns_{{"score", "centre_x", "centre_y", "box_min_x", "box_min_y", "box_max_x", "box_max_y",
                 "width", "height"}} {
-  if (are_oriented) columns_.names.emplace_back("angle");
+  if (are_oriented_) columns_.names.emplace_back("angle");
 }
 
 Row DetectionRows::next(const Detection& box) {

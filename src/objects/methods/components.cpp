@@ -68,6 +68,7 @@ void configure_labels(const MethodArguments& given, ObjectSpec& spec) {
                    option("objects"));
   ForegroundRule rule = given.mask_rule(channel);
   rule.kind = ForegroundRule::Kind::values;
+  rule.may_be_intensities = false;
   use_mask(given, std::move(rule), spec);
   spec.rules.joining = ObjectMap::Joining::by_kept_key;
   spec.info.class_names = given.fields.class_names;

@@ -116,6 +116,11 @@ std::vector<std::string> class_names_of(const ArrayInfo& fields, const Foregroun
   if (rule.kind == ForegroundRule::Kind::argmax) return fields.channel_names();
   if (rule.kind == ForegroundRule::Kind::values && fields.colour_channels() == 1)
     return fields.class_names;
+  if (!rule.class_channels.empty()) {
+    std::vector<std::string> names = {""};
+    for (const int c : rule.class_channels) names.push_back(fields.band(c).name);
+    return names;
+  }
   if (rule.kind == ForegroundRule::Kind::complement) return {};
   return {"", fields.band(rule.channel).name};
 }
@@ -151,6 +156,7 @@ ForegroundRule MethodArguments::mask_rule(std::optional<int> chosen) const {
           .channel = chosen.value_or(0),
           .threshold = static_cast<float>(number("threshold", ForegroundRule().threshold)),
           .needs_probabilities = !has("threshold"),
+          .may_be_intensities = is_mask && !fields.labels && network == nullptr,
           .classes = {classes.begin(), classes.end()}};
 }
 
@@ -170,7 +176,7 @@ double in_pixels(const Step::Value& size, int dimensions, const ArrayInfo& info)
   const Triple all = info.spacing();
   const auto spacing = std::span(all).last(info.rank);
   if (std::ranges::min(spacing) == 0)
-    throw UsageError("the image's spacing is unknown")
+    throw UsageError("the image's spacing is unknown, or is in degrees")
         .with_hint("give it with {}, or give pixels", option("source-mpp"));
   return micrometres / (dimensions == 1
                             ? std::ranges::min(spacing)

@@ -221,7 +221,9 @@ Extent place_labels(const MethodArguments& given, ArrayInfo& info) {
 
 void configure_stardist(const MethodArguments& given, ObjectSpec& spec) {
   constexpr int kFewestRays = 3;
-  if (given.fields.rank != 2) throw UsageError("this takes an image, and not a volume");
+  if (given.fields.rank != 2)
+    throw UsageError("this takes an image, and not a volume")
+        .with_hint("to decode each plane, open them as time points with {}", option("axes", "tyx"));
   const int channels = given.fields.colour_channels();
   const std::vector<int> outputs =
       given.network != nullptr ? given.network->output_channels() : std::vector<int>();

@@ -145,12 +145,17 @@ class Watershed {
     if (levels[lower] - levels[pixel] < settings_.depth) basins[lower] = higher;
   }
 
+  // A network is unsure of the class on a boundary, so there the marker decides.
+  bool takes_any_class(Index pixel) const {
+    return classes[pixel] != 0 && settings_.has_markers() && levels[pixel] != kMarkerLevel;
+  }
+
   void flood() {
     for (int level = kMarkerLevel; level >= 0; --level) {
       for (Index i = queues_[level].first; i != 0; i = next[i]) {
         for (const Index step : neighbours_) {
           const Index k = i + step;
-          if (classes[k] != classes[i]) continue;
+          if (classes[k] != classes[i] && !takes_any_class(k)) continue;
           if (basins[k] == 0) {
             basins[k] = basins[i];
             push(k, std::min(levels[k], static_cast<Level>(level)));
@@ -208,30 +213,43 @@ std::optional<BlockObjects> decode_watershed(const WatershedSettings& settings,
                          [classes = flooded.classes](Index seed) { return classes[seed]; });
 }
 
-// Returns the channel that an argument gives, or else the one whose name has one of the words.
+// Returns the channel that an argument gives, or else the one whose name is one of the words.
 std::optional<int> channel_for(const MethodArguments& given, std::string_view argument,
                                std::initializer_list<std::string_view> words) {
   const int channels = given.fields.colour_channels();
   if (given.has(argument) || given.has("channel") || channels == 1) return given.channel(argument);
+  const auto is_word = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
   for (int c = 0; c < channels; ++c) {
-    const std::string name = lower_case(given.fields.band(c).name);
-    const auto is_in_name = [&](std::string_view word) { return name.find(word) != name.npos; };
-    if (std::ranges::any_of(words, is_in_name)) return c;
+    if (is_word(lower_case(given.fields.band(c).name))) return c;
+  }
+  for (int c = 0; c < channels && !given.has("boundary") && !given.has("seeds"); ++c) {
+    std::string name = lower_case(given.fields.band(c).name);
+    std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+    if (std::ranges::none_of(split(name, ' '), is_word)) continue;
+    throw UsageError("the channel '{}' could be a class, or the {}", given.fields.band(c).name,
+                     argument)
+        .with_hint("add {} for classes, or else {}={}", option("argmax"), argument, c);
   }
   return std::nullopt;
 }
 
 ForegroundRule watershed_rule(const MethodArguments& given, WatershedSettings& settings) {
-  const auto boundary = channel_for(given, "boundary", {"boundar", "border", "contour", "edge"});
-  const auto seeds = channel_for(given, "seeds", {"seed", "marker", "centre", "center"});
+  const auto boundary = channel_for(
+      given, "boundary",
+      {"boundary", "boundaries", "border", "borders", "contour", "contours", "edge", "edges"});
+  const auto seeds =
+      channel_for(given, "seeds",
+                  {"seed", "seeds", "marker", "markers", "centre", "centres", "center", "centers"});
   const auto background = boundary || seeds ? channel_for(given, "background", {"background"})
                                             : given.channel("background");
   std::optional<int> channel = background ? background : given.channel("channel");
   const int channels = given.fields.colour_channels();
   const int others = (boundary ? 1 : 0) + (seeds ? 1 : 0);
-  for (int c = 0; c < channels && !channel && others > 0 && channels == others + 1; ++c) {
-    if (c != boundary && c != seeds) channel = c;
+  std::vector<int> rest;
+  for (int c = 0; c < channels; ++c) {
+    if (c != boundary && c != seeds && c != background) rest.push_back(c);
   }
+  if (!channel && others > 0 && rest.size() == 1) channel = rest.front();
   const bool may_be_classes = others == 0 && (channels <= 2 || !given.fields.bands.empty());
   if (!channel && !may_be_classes && is_float(given.fields.dtype)) {
     throw UsageError("the {} channels could be classes, or hold a boundary or seeds", channels)
@@ -243,6 +261,10 @@ ForegroundRule watershed_rule(const MethodArguments& given, WatershedSettings& s
   ForegroundRule rule = given.mask_rule(channel);
   if (background || others > 0)
     rule.kind = background ? ForegroundRule::Kind::complement : ForegroundRule::Kind::above;
+  if (background) {
+    rule.skips_zeros = given.network != nullptr || !rest.empty();
+    if (others > 0 && rest.size() > 1) rule.class_channels = rest;
+  }
   for (const auto& [extra, index] :
        {std::pair(boundary, &settings.boundary), {seeds, &settings.seeds}}) {
     if (!extra) continue;

@@ -54,6 +54,15 @@ def test_oriented_boxes_keep_their_angle(tilewise, head):
     )
 
 
+def test_boxes_of_a_rotated_image_have_an_angle(tilewise):
+    detector("yolov8")
+    np.save("in.npy", scene(3, (150, 150))[0])
+    tilewise("detect net.onnx in.npy turned.csv --rotate 5 --score 0.1")
+    np.testing.assert_allclose(np.abs(pd.read_csv("turned.csv")["angle"]).mean(), 5, atol=0.1)
+    tilewise("detect net.onnx in.npy out.csv")
+    assert "angle" not in pd.read_csv("out.csv")
+
+
 def test_geojson_is_on_the_map_and_coco_in_pixels(tilewise):
     detector("yolov8", names="{0: 'ship', 1: \"o'clock\", 2: '=1+1'}")
     image, squares = scene(2, (200, 260))

@@ -5,6 +5,7 @@ import tifffile
 from instances import cellpose_fields, cells, f1, in_raster_order, stardist_fields, stardist_labels
 from networks import Net
 from packages import write_package
+from PIL import Image
 from scipy import ndimage
 from skimage import color, feature, filters, segmentation
 
@@ -69,6 +70,46 @@ def test_watershed_takes_seeds_boundaries_and_probabilities(tilewise):
         f1(decode(tilewise, hills, "watershed:probability:depth=0.05", axes="yx"), truth, 0.8)
         > 0.97
     )
+
+
+def classifier(names):
+    net = Net(len(names))
+    net("Conv", "x", np.eye(len(names))[..., None, None])
+    net.save(classes=",".join(names))
+
+
+def test_a_boundary_channel_is_known_by_its_whole_name_and_keeps_the_classes(tilewise):
+    truth = cells(7, (150, 170), 10, 1.4)
+    edges, odd = segmentation.find_boundaries(truth, mode="inner"), truth % 2 == 1
+    fields = np.stack([truth == 0, odd & ~edges, (truth > 0) & ~odd & ~edges, edges], -1)
+    fields[:, :40] = 0  # As where --tissue has skipped glass.
+    np.save("in.npy", fields.astype(np.float32))
+    command = "infer net.onnx in.npy out.npy --axes yxc --objects watershed --table t.csv"
+    classifier(["background", "tumour", "stroma", "Boundaries"])
+    tilewise(command)
+    found, table = np.load("out.npy"), pd.read_csv("t.csv")
+    assert not found[:, :40].any()
+    assert f1(found[:, 55:], truth[:, 55:], 0.85) > 0.9
+    is_odd = ndimage.mean(odd, found, table["id"]) > 0.5
+    np.testing.assert_array_equal(table["class"], np.where(is_odd, "tumour", "stroma"))
+
+    classifier(["background", "seedling", "crop", "hedge"])
+    tilewise(command)
+    assert set(pd.read_csv("t.csv")["class"]) == {"seedling", "crop", "hedge"}
+    classifier(["background", "field", "crop", "forest edge"])
+    assert "boundary=3" in tilewise.fails(command, status=2)
+
+
+def test_intensities_and_jpeg_masks_are_not_taken_for_classes(tilewise):
+    mask = cells(8, (200, 220), 12, 3) > 0
+    Image.fromarray(mask.astype(np.uint8) * 255).save("mask.jpg")
+    for flags in ("", "--crop 0,0,150,150"):
+        command = "transform mask.jpg out.npy --objects components " + flags
+        assert "intensities" in tilewise.fails(command, status=2)
+    tilewise("transform mask.jpg out.npy --objects components:threshold=127")
+    np.testing.assert_array_equal(np.load("out.npy"), ndimage.label(mask)[0])
+    tilewise("transform mask.jpg out.npy --objects components --labels")
+    assert np.load("out.npy").max() > 1000
 
 
 def test_an_object_past_the_reach_is_an_error_or_is_dropped_and_never_cut(tilewise):
