@@ -9,7 +9,11 @@ import numpy as np
 from bench.measure import WORK, Contender, alternate
 from bench.slide import real_slide
 
-ENGINES = {"openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
+ENGINES = {
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
+    "openvino-default": "OpenVINO in its default precision",
+}
 IMAGE_SIDES = (128, 256, 512, 1024)
 OUTPUT = WORK / "peer.npy"
 
@@ -34,15 +38,17 @@ def whole_array_peer(engine: str, model: Path, image: Path, seconds: float) -> C
     )
 
 
+def at_its_best(engine: str, model: Path, images: Sequence[Path], seconds: float = 1) -> Contender:
+    """An engine, on the image on which a trial finds its pixel rate highest."""
+    trials = {image: whole_array_peer(engine, model, image, 0.3) for image in images}
+    alternate(list(trials.values()) if len(images) > 1 else [], 1)
+    best = max(images, key=lambda i: trials[i].rate) if len(images) > 1 else images[0]
+    return whole_array_peer(engine, model, best, seconds)
+
+
 def at_their_best(model: Path, images: Sequence[Path], seconds: float = 1) -> list[Contender]:
-    """Each engine, on the image on which a trial finds its pixel rate highest."""
-    peers = []
-    for engine in ENGINES:
-        trials = {image: whole_array_peer(engine, model, image, 0.3) for image in images}
-        alternate(list(trials.values()) if len(images) > 1 else [], 1)
-        best = max(images, key=lambda i: trials[i].rate) if len(images) > 1 else images[0]
-        peers.append(whole_array_peer(engine, model, best, seconds))
-    return peers
+    """Both engines, in float32."""
+    return [at_its_best(engine, model, images, seconds) for engine in ("openvino", "onnxruntime")]
 
 
 def fastest(peers: Sequence[Contender]) -> Contender:

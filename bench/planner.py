@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, difference
+from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate
 from bench.peers import image_of
 from bench.slide import public_file
 from bench.unet import MODEL
@@ -145,27 +145,6 @@ def run_planning() -> Result:
             Check("seconds of the whole command, calibrated", empty.median, most=1),
         ],
     )
-
-
-def run_bf16() -> Result:
-    """A processor without the unit emulates it, which gives the errors but not the times."""
-    has_unit = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-    emulating = ["env", "TILEWISE_SIMD=avx2", "TILEWISE_EMULATE_BF16=1", f"{TILEWISE}_with_hooks"]
-    program = [TILEWISE] if has_unit else emulating
-    side, result = 2048 if has_unit else 512, Result([], [])
-    use_cache("timings", fresh=True)
-    for name in ("resnet18", "resnet50", "mobilenet_v3_large"):
-        model, runs = exported(name), []
-        for precision in ("fp32", "bf16"):
-            words = Work(model, image_of(side), (), f"{precision}.npy").words(1024)
-            flags = ["--precision", precision, "--overwrite", "--json"]
-            command = [*program, "infer", *words, *flags]
-            runs.append(Contender(f"{name}, {precision}", command, side * side))
-        alternate(runs, ROUNDS if has_unit else 1)
-        exact, near = (np.load(WORK / f"{precision}.npy") for precision in ("fp32", "bf16"))
-        result.checks.append(Check(f"{name}: difference, of the largest", difference(near, exact)))
-        result.contenders += runs if has_unit else []
-    return result
 
 
 def run_micro_batches(name: str) -> Result:

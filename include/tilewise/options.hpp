@@ -100,8 +100,8 @@ enum class OutputActivation { none, sigmoid, softmax };
 enum class Blend { constant, gaussian };
 
 /// The type that convolutions may round their inputs and weights to, where that is faster. `tf32`
-/// and `fp16` need a GPU.
-enum class Precision { fp32, bf16, tf32, fp16 };
+/// and `fp16` need a GPU. `fast` is scaled int16 on a CPU, and `fp16` on a GPU.
+enum class Precision { fp32, bf16, tf32, fp16, fast };
 
 /// How to run a model. An option that is unset or empty takes the value in the model's metadata.
 struct InferOptions {

@@ -10,6 +10,7 @@ from tilewise._array import Array, as_lazy
 from tilewise._options import Integers, Numbers, Path, Resources, as_options, names, path_bytes
 from tilewise._table import Table, table_of
 
+Precision = Literal["fp32", "fast", "bf16", "tf32", "fp16"]
 Head = Literal["yolov5", "yolov8", "obb", "nms-free", "nms-free-obb", "fastestdet"]
 
 
@@ -60,7 +61,7 @@ class Model:
         overlap: float | None = None,
         blend: Literal["constant", "gaussian"] | None = None,
         planes: bool = False,
-        precision: Literal["fp32", "bf16", "tf32", "fp16"] = "fp32",
+        precision: Precision = "fp32",
         saliency: int | None = None,
         orientation: str | None = None,
         model_axes: str | None = None,
@@ -120,6 +121,7 @@ class Model:
         mean: Numbers | None = None,
         std: Numbers | None = None,
         output: str | None = None,
+        precision: Precision = "fp32",
         tissue: bool = False,
         overwrite: bool = False,
         **resources: Unpack[Resources],
@@ -139,6 +141,7 @@ class Model:
             overlap: The fraction of a window that the next one covers too. The default is 0.2.
             normalize: How to scale the input, with `mean` and `std`. The default is "unit".
             output: The name of the output that holds the boxes.
+            precision: The type that convolutions may round their operands to.
             tissue: Skip a slide's blank glass.
             overwrite: Replace the file if it exists.
         """
@@ -146,7 +149,7 @@ class Model:
             {"head": head, "score": score, "iou": iou, "merge": merge, "pixels": bool(pixels)}
             | {"classes": names("classes", classes), "window": window, "overlap": overlap}
             | {"normalize": normalize, "mean": mean, "std": std, "output": output}
-            | {"tissue": bool(tissue), "overwrite": bool(overwrite)}
+            | {"precision": precision, "tissue": bool(tissue), "overwrite": bool(overwrite)}
         )
         file = b"" if path is None else path_bytes("path", path)
         given = as_lazy("image", image)._image

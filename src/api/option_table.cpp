@@ -166,7 +166,7 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.threshold = parse_number<double>(v); },
      [](Line& line, const Settings& s) { line.add(s.infer.threshold); }},
     {Topic::network, "window", "SIZE[,H,D]",
-     "Run the model on patches of this size, or whole for no windows",
+     "Run the model on patches of this size, or in infer whole for no windows",
      [](Settings& s, Text v) {
        s.infer.whole = v == "whole";
        if (!s.infer.whole) s.infer.window = parse_numbers<std::int64_t>(v);
@@ -176,7 +176,7 @@ constexpr Option kOptions[] = {
        line.add_word("whole", s.infer.whole);
      }},
     {Topic::network, "overlap", "F",
-     "The windows' overlap (default: 0.25; 0.5 for a model's own; 0 for a heat map)",
+     "The windows' overlap (default: 0.25; 0.5 for a model's own; 0 for a heat map; 0.2 in detect)",
      [](Settings& s, Text v) { s.infer.overlap = parse_number<double>(v); },
      [](Line& line, const Settings& s) { line.add(s.infer.overlap); }},
     {Topic::network, "blend", "NAME",
@@ -209,7 +209,7 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.model_axes = v; },
      [](Line& line, const Settings& s) { line.add(s.infer.model_axes); }},
     {Topic::network, "precision", "NAME",
-     "fp32 (default), or the faster bf16, or on a GPU tf32 or fp16",
+     "fp32 (default), fast, bf16, or on a GPU also tf32 or fp16",
      [](Settings& s, Text v) { s.infer.precision = parse_choice<Precision>(v, kPrecisionNames); },
      [](Line& line, const Settings& s) {
        line.add_word(name_of(s.infer.precision), s.infer.precision != Precision::fp32);

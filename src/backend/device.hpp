@@ -52,6 +52,8 @@ struct AlgorithmInfo {
   double weight_seconds = 0;      ///< A call's extra time if its weights miss that cache.
   double gemm_share = 0;          ///< The fraction of a tile's time that GEMM takes.
   bool is_less_accurate = false;  ///< Its rounding error is several times that of the others.
+  /// If set, the algorithm whose calibration scales this one's times.
+  Algorithm calibrated_as;
 
   /// Calls can divide the output channels into so many parts, and each reads only its own weights.
   int max_parts = 1;
@@ -185,7 +187,8 @@ class Device {
   /// Lists the algorithms for a layer. The workspace of the first does not grow with a call. Fails
   /// if the device lacks the precision.
   virtual std::vector<AlgorithmInfo> algorithms(const Layer& layer) = 0;
-  /// The layer's operator must outlive the kernel.
+  /// The layer's operator must outlive the kernel. Meanwhile it may take the algorithm's
+  /// `workspace_per_call` on each of the job's threads.
   virtual std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) = 0;
 };
 
@@ -205,7 +208,7 @@ struct GpuRequirements {
 /// Covers all jobs within these resources, which must state their threads. It is zero for the CPU.
 GpuRequirements gpu_requirements(const Resources& resources);
 
-inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16"};
+inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16", "fast"};
 constexpr std::string_view name_of(Precision precision) {
   return kPrecisionNames[static_cast<int>(precision)];
 }

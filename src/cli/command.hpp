@@ -54,6 +54,7 @@ Command info_command();
 Command transform_command();
 Command infer_command();
 Command detect_command();
+Command compare_command();
 Command plan_command();
 Command train_command();
 Command tune_command();

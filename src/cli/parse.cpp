@@ -163,12 +163,13 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 13> invocations = {{{demo_command()},
+  std::array<Invocation, 14> invocations = {{{demo_command()},
                                              {info_command()},
                                              {transform_command()},
                                              {infer_command()},
                                              {detect_command()},
                                              {plan_command()},
+                                             {compare_command()},
                                              {train_command()},
                                              {tune_command()},
                                              {batch_transform_command()},
@@ -198,9 +199,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   throw UsageError(
-      "name a command: demo, info, transform, infer, detect, batch, plan, train, tune, serve, load "
-      "or "
-      "capacity")
+      "name a command: demo, info, transform, infer, detect, batch, plan, compare, train, tune, "
+      "serve, load or capacity")
       .with_hint("see tilewise --help");
 }
 

@@ -32,8 +32,10 @@ void announce(const serve::ListenInfo& info, Console& console) {
 
 void run_serve(const Invocation& invocation, Console& console) {
   survive_failed_allocations();
+  CommandSettings settings = invocation.settings;
+  settings.serve.precision = settings.infer.precision;
   serve::run_server(
-      invocation.operands[0], invocation.settings,
+      invocation.operands[0], settings,
       {[&](const serve::ListenInfo& info) { announce(info, console); }, renew_heap_reserve});
   console.print_line(text("Stopped. Peak memory: {}.", format_bytes(peak_resident_bytes())));
 }
@@ -47,6 +49,7 @@ Command serve_command() {
           .operands = {{"MODEL_FOLDER",
                         "With NAME.onnx files, or NAME/1/model.onnx as Triton has them"}},
           .topics = {Option::Topic::resources},
+          .options = {"precision"},
           .command_topics = {service, credentials},
           .examples =
               "  tilewise serve models --memory 2G\n"

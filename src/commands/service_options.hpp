@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "tilewise/options.hpp"
 
 // The options of `tilewise serve`, `load` and `capacity`. Times are in seconds.
 
@@ -28,6 +29,8 @@ struct ServeOptions {
   int grpc_port = 8001;
   bool allows_no_token = false;
   std::filesystem::path tls_key;
+
+  Precision precision = Precision::fp32;  ///< That of the CNNs that tilewise's executor runs.
 
   Index max_request_bytes = 64 * kMiB;
   double client_timeout = 60;

@@ -125,7 +125,7 @@ void pool_before_convolving(Graph& graph) {
       continue;
     Node& first = graph.nodes[second.inputs[0]];
     const auto* op = first.as<Convolution>();
-    if (op == nullptr || !op->is_pointwise() || op->residual || op->activation ||
+    if (op == nullptr || !op->is_pointwise() || op->residual || op->activation || op->input_grid ||
         op->relu_clip != ReluClip{} || first.inputs.size() != 1 ||
         volume(second.extent) >= volume(first.extent) || first.global)
       continue;

@@ -7,6 +7,27 @@
 #include "graph/describe.hpp"
 
 namespace tilewise {
+namespace {
+
+// Returns the most convolutions on any path from an input up to this node.
+int convolution_depth(const Graph& graph, int node) {
+  std::vector<int> depths(node + 1);
+  for (int i = 0; i <= node; ++i) {
+    for (const int input : graph.nodes[i].inputs) depths[i] = std::max(depths[i], depths[input]);
+    depths[i] += graph.nodes[i].as<Convolution>() != nullptr ? 1 : 0;
+  }
+  return depths.back();
+}
+
+// Trained networks amplify the rounding of their first layers far more than that of the others.
+bool stays_exact(const Graph& graph, int node, const Layer& layer) {
+  constexpr int kExactDepth = 4;
+  return layer.precision == Precision::fast &&
+         std::ranges::all_of(layer.dtypes, [](DType dtype) { return dtype == DType::f32; }) &&
+         convolution_depth(graph, node) <= kExactDepth;
+}
+
+}  // namespace
 
 CostModel::CostModel(const AlgorithmInfo& info, int batch, int workers, double factor,
                      const TimingCache::Table& measured)
@@ -72,7 +93,8 @@ CostModels cost_models_of(const Graph& graph, const PlanRequest& request, Device
       const bool admitted = (!graph.nodes[node].global || graph.reduces(node)) &&
                             (!request.allows || request.allows(info));
       if (!admitted && !cost_models[node].empty()) continue;
-      const auto factor = request.factors.find(info.algorithm);
+      const auto factor =
+          request.factors.find(info.calibrated_as.empty() ? info.algorithm : info.calibrated_as);
       cost_models[node].emplace_back(info, request.wanted.batch, request.workers(),
                                      factor != request.factors.end() ? factor->second : 1,
                                      measured);
@@ -93,6 +115,7 @@ Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
     layer.dtypes.push_back(graph.nodes[input].dtype);
   }
   layer.dtypes.push_back(own.dtype);
+  if (stays_exact(graph, node, layer)) layer.precision = Precision::fp32;
   return layer;
 }
 

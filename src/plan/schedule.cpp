@@ -118,10 +118,9 @@ double Group::total(double Task::* field) const {
 }
 
 Index Pass::private_bytes() const {
-  Index bytes = 0;
-  for (const Task& task : tasks)
-    bytes = std::max(bytes, task.group ? task.group->private_bytes : 0);
-  return round_up(bytes, kCacheLine);
+  Index most = 0;
+  for (const Task& task : tasks) most = std::max(most, task.group ? task.group->private_bytes : 0);
+  return round_up(most, kCacheLine);
 }
 
 std::vector<Interval> Pass::strip_bounds(const Graph& graph, int axis, Index i, Index count) const {

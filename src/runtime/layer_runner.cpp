@@ -29,7 +29,6 @@ LayerRunner::LayerRunner(Job& job, Device& device, const Graph& graph, const Sch
       tasks_(tasks),
       layers_(graph.nodes.size()),
       globals_(graph.nodes.size()),
-      workspace_(device.allocate(schedule.workspace_bytes)),
       workspace_each_(schedule.workspace_bytes / schedule.workers) {
   // All are loaded before any is prepared, as computing some takes memory for a moment.
   for (const Graph::Node& node : graph.nodes) {
@@ -49,6 +48,7 @@ LayerRunner::LayerRunner(Job& job, Device& device, const Graph& graph, const Sch
     }
     if (graph.nodes[i].global) globals_[i] = device.allocate(global_bytes(graph.nodes[i], batch));
   }
+  workspace_ = device.allocate(schedule.workspace_bytes);  // Preparing may have needed its room.
 }
 
 void LayerRunner::set_private_memory(std::byte* memory, Index bytes_each) {

@@ -198,9 +198,7 @@ def test_a_quantised_model_gives_its_authors_output(tilewise, data):
     )
     np.save("in.npy", np.tile(given, (1, 2, 3)))
     command = ("infer", folder / "shufflenet-v2-12-int8.onnx", "in.npy out.npy --axes cyx")
-    assert "is a QuantizeLinear" in (line := tilewise.fails(*command, "--window whole"))
-    assert "use --window" in line
-    assert "224,224" in tilewise.fails(*command, "--window 256", status=2)
+    command += ("--window 224",)
     tilewise(*command, f"--memory {tilewise.least_mib(*command)}M")
     assert np.load("out.npy").shape == (2, 3, 1000)
     # Processors round 8-bit products differently.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from networks import assert_exact
+from networks import assert_exact, unet
 from served_models import COUNT, FOR_EVER, LOOKUP, alone, classifier, in_batches_of, scaled, store
 from serving import until, values_of
 
@@ -163,6 +163,14 @@ def test_weights_in_a_file_of_their_own(serve):
     x = np.ones((1, 3, 8, 8), np.float32)
     for engine in ("tilewise", "onnxruntime"):
         assert_exact(serve("--engine", engine).infer("net", x=x).output(), alone("whole.onnx", x=x))
+
+
+def test_the_server_takes_a_precision(serve):
+    unet(width=32).save("models/net.onnx")
+    x = np.random.default_rng(0).random((1, 3, 64, 64), np.float32)
+    expected = alone("net.onnx", x=x)
+    actual = serve("--engine tilewise --precision fast").infer("net", x=x).output()
+    assert np.abs(actual - expected).max() < 5e-3 * np.abs(expected).max()
 
 
 def test_copying_new_weights_over_a_model_changes_nothing_until_it_is_loaded(serve):

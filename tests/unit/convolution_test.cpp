@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include <ranges>
 #include "backend/cpu/cpu_device.hpp"
 #include "backend/cpu/gemm/matrix.hpp"
 #include "backend/device.hpp"
@@ -90,6 +91,21 @@ class Case {
       std::fill_n(&op.weights.writable()[out * ins], count, 0.0F);
   }
 
+  // Rounds the inputs to a grid, and the weights to the whole range of int8.
+  void quantize(const Grid8& grid) {
+    auto& op = std::get<Convolution>(op_);
+    op.input_grid = grid;
+    for (std::vector<float>& tensor : tensors_) {
+      for (float& value : tensor) {
+        const float step = std::isfinite(value) ? std::round(value * 200 + 200) : 0;
+        value = grid.scale * (std::clamp(step, 0.0F, Grid8::kLast) - grid.zero_point);
+      }
+    }
+    for (Index i = 0; i < op.weights.size(); ++i)
+      op.weights.writable()[i] =
+          std::clamp(std::round(op.weights.writable()[i] * 200), -128.0F, 127.0F);
+  }
+
   int outs() const { return std::get<Convolution>(op_).out_channels; }
   Layer layer(Precision precision) const {
     return {op_, box_.extent(), outs(), kBatch, 0, precision};
@@ -165,6 +181,14 @@ double error_of(const std::vector<float>& actual, const std::vector<float>& expe
   return error / largest;
 }
 
+// The least error shows that an algorithm rounds as its name says.
+std::pair<double, double> expected_errors(const AlgorithmInfo& method) {
+  if (method.algorithm.ends_with("bf16")) return {1e-4, 6e-3};
+  if (method.algorithm == "gemm-int16") return {1e-6, 4e-4};
+  if (method.algorithm.ends_with("int16")) return {0, 5e-3};
+  return {0, method.is_less_accurate ? 2e-5 : 1e-5};
+}
+
 // Runs the test on each instruction set, and where FIP can run, once more with FIP for all sizes.
 void on_every_target(const std::function<void(const std::string&)>& test) {
   for (const std::string& target : cpu::simd_targets()) {
@@ -190,15 +214,20 @@ std::set<Algorithm> expect_all_algorithms_to_match(const Case& one) {
     const auto device = open_device(job);
     std::map<Algorithm, std::vector<float>> results;
     const bool lacks_units = target == "AVX3" && !cpu::has_bf16();
-    for (const AlgorithmInfo& method :
-         device->algorithms(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
+    std::map<Algorithm, AlgorithmInfo> methods;
+    for (const Precision precision :
+         {Precision::fp32, Precision::fast, lacks_units ? Precision::fp32 : Precision::bf16}) {
+      for (const AlgorithmInfo& method : device->algorithms(one.layer(precision)))
+        methods[method.algorithm] = method;
+    }
+    for (const AlgorithmInfo& method : std::views::values(methods)) {
       SCOPED_TRACE(text("{}, {} outputs", method.algorithm, one.outs()));
       const std::vector<float>& actual = results[method.algorithm] = one.run(method);
       EXPECT_EQ(error_of(one.run(method, kNanByte), actual), 0);
       const double error = error_of(actual, expected);
-      const bool rounds = method.algorithm.ends_with("bf16");
-      EXPECT_LT(error, rounds ? 6e-3 : method.is_less_accurate ? 2e-5 : 1e-5);
-      EXPECT_EQ(error > 1e-4, rounds);
+      const auto [least, most] = expected_errors(method);
+      EXPECT_GE(error, least);
+      EXPECT_LT(error, most);
       seen.insert(method.algorithm);
     }
     if (results.contains("planar-winograd")) {  // It must not always fall back.
@@ -233,6 +262,22 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
   for (const Algorithm name : {"direct", "planar", "planar-winograd", "gemm", "gemm-bf16",
                                "winograd-2", "winograd-4", "winograd-4x5", "fft", "unpacked"})
     EXPECT_TRUE(seen.contains(name)) << name;
+  for (const Algorithm name : {"gemm-int16", "winograd-2-int16", "winograd-4-int16"})
+    EXPECT_EQ(seen.contains(name), cpu::gemm::supports(cpu::gemm::Arithmetic::int16)) << name;
+}
+
+// Most values are at the ends of their ranges, where a pair of products would saturate 16 bits.
+TEST(Convolution, Int8IsExactForAnyZeroPoint) {
+  for (const float zero_point : {0.0F, 131.0F}) {
+    for (const CaseShape& shape : {CaseShape{19, 37, 3, {1, 9, 21}},
+                                   {301, 20, 1, {1, 5, 9}},
+                                   {3, 8, 7, {1, 6, 9}, 1, 1, 2, 1}}) {
+      Case one(shape);
+      one.quantize({0.03F, zero_point});
+      EXPECT_EQ(expect_all_algorithms_to_match(one).contains("gemm-int8"),
+                cpu::gemm::supports(cpu::gemm::Arithmetic::int8));
+    }
+  }
 }
 
 TEST(Convolution, LayersOfFewOutputsMatchPlainLoops) {
@@ -308,11 +353,12 @@ TEST(Convolution, LargeInputsDoNotSpoilTheOutputsThatIgnoreThem) {
 }
 
 // Returns the algorithms that it ran.
-std::set<Algorithm> expect_outliers_contained(OutlierCase& one,
-                                              const std::vector<double>& expected) {
+std::set<Algorithm> expect_outliers_contained(OutlierCase& one, const std::vector<double>& expected,
+                                              Precision precision) {
   Job job(resources_of(kGiB, 2));
   const auto device = open_device(job);
-  const Layer layer = one.layer();
+  Layer layer = one.layer();
+  layer.precision = precision;
   std::set<Algorithm> seen;
   for (const AlgorithmInfo& method : device->algorithms(layer)) {
     const auto kernel = device->prepare(layer, method.algorithm);
@@ -322,8 +368,10 @@ std::set<Algorithm> expect_outliers_contained(OutlierCase& one,
       std::vector<float> actual = one.blank();
       kernel->run({one.inputs(), one.view_of(actual), workspace.get()});
       const double error = OutlierCase::error_of(actual, expected);
-      EXPECT_LT(error, 5e-5) << method.algorithm << ' ' << layer.channels << ' ' << value;
-      if (method.is_less_accurate) {  // It must not convolve every pixel directly.
+      EXPECT_LT(error, method.algorithm.ends_with("int16") ? 5e-3 : 5e-5)
+          << method.algorithm << ' ' << layer.channels << ' ' << value;
+      if (method.is_less_accurate ||
+          method.algorithm.ends_with("int16")) {  // It must not convolve every pixel directly.
         EXPECT_GT(error, 1e-6) << method.algorithm << ' ' << layer.channels << ' ' << value;
       }
     }
@@ -344,8 +392,10 @@ TEST(Convolution, AnOutlierStaysWithinItsReceptiveField) {
                                      OutlierCase(1, 1, {1, 3, 3}, {1, 23, 70}, false)}) {
     one.add_outliers(NAN);
     const std::vector<double> expected = one.expected();
-    on_every_target(
-        [&](const std::string&) { seen.merge(expect_outliers_contained(one, expected)); });
+    on_every_target([&](const std::string&) {
+      for (const Precision precision : {Precision::fp32, Precision::fast})
+        seen.merge(expect_outliers_contained(one, expected, precision));
+    });
   }
   for (const Algorithm name : {"planar-winograd", "winograd-2", "winograd-4", "winograd-4-staged",
                                "winograd-6", "winograd-4x5", "winograd-4x5-staged", "fft"})

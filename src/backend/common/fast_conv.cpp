@@ -74,8 +74,10 @@ std::vector<double> Tiling::filter_matrix() const {
   return matrix;
 }
 
-RangeLimit RangeLimit::of(Transform transform, std::span<const float> bias) {
-  return {kLeastShares[static_cast<int>(transform)], median_magnitude(bias)};
+RangeLimit RangeLimit::of(Transform transform, std::span<const float> bias, bool is_int16) {
+  constexpr float kInt16Factor = 2;
+  return {kLeastShares[static_cast<int>(transform)] * (is_int16 ? kInt16Factor : 1),
+          median_magnitude(bias)};
 }
 
 }  // namespace tilewise::fast_conv

@@ -48,7 +48,7 @@ struct Tiling {
 /// points, its peak, even if the input that caused the peak lies outside the sum's receptive field.
 /// So a pixel whose channels are all far below the peak is convolved again directly.
 struct RangeLimit {
-  static RangeLimit of(Transform transform, std::span<const float> bias);
+  static RangeLimit of(Transform transform, std::span<const float> bias, bool is_int16 = false);
 
   /// The share of the peak that a pixel's largest magnitude must reach.
   float share = 0;

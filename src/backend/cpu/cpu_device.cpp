@@ -87,7 +87,7 @@ class CpuDevice final : public Device {
                         "this needs AVX-512 BF16, which this processor lacks")
           .with_hint("use fp32");
     }
-    if (layer.precision != Precision::fp32 && layer.precision != Precision::bf16)
+    if (layer.precision == Precision::tf32 || layer.precision == Precision::fp16)
       throw UsageError(option("precision", name_of(layer.precision)), "this needs {}",
                        option("device", "cuda"));
     if (is_one_of<ConvBackwardWeights>(layer.op))
@@ -96,7 +96,7 @@ class CpuDevice final : public Device {
     if (op == nullptr) return {memory_bound_algorithm(layer, job_.threads())};
     std::vector<AlgorithmInfo> found = {direct_algorithm(layer)};
     std::ranges::copy(gemm_algorithms(*op, layer.precision), std::back_inserter(found));
-    std::ranges::copy(winograd_algorithms(*op), std::back_inserter(found));
+    std::ranges::copy(winograd_algorithms(*op, layer.precision), std::back_inserter(found));
     std::ranges::copy(planar_algorithms(*op), std::back_inserter(found));
     add_unpacked_algorithm(layer, found);
     return found;

@@ -109,8 +109,14 @@ class Epilogue {
     if (op != ReluClip{}) kind_ = op.slope == 1 ? Kind::clip : Kind::relu_clip;
   }
   explicit Epilogue(const Convolution& op) : Epilogue(op.relu_clip) {
-    if (op.activation && !has_unfused_activation(op))
-      kind_ = op.activation->kind == Activation::Kind::swish ? Kind::silu : Kind::hard_swish;
+    if (!op.activation || has_unfused_activation(op)) return;
+    const auto [kind, alpha, beta] = *op.activation;
+    kind_ = kind == Activation::Kind::swish ? Kind::silu : Kind::hard_swish;
+    if (kind != Activation::Kind::quantize) return;
+    kind_ = Kind::quantize;
+    step_ = alpha;
+    for (float* bound : {&relu_clip_.low, &relu_clip_.high})
+      *bound = std::clamp(*bound / alpha, -beta, Grid8::kLast - beta);
   }
 
   /// Calls `use` with the activation as a lambda, so that its loops need not branch on the kind.
@@ -125,13 +131,19 @@ class Epilogue {
         return use([op = relu_clip_](Floats x) HWY_ATTR { return apply_relu_clip(op, x); });
       case Kind::hard_swish: return use([](Floats x) HWY_ATTR { return hard_swish(x); });
       case Kind::silu: return use([](Floats x) HWY_ATTR { return silu(x); });
+      case Kind::quantize:
+        return use([low = splat(relu_clip_.low), high = splat(relu_clip_.high), step = splat(step_),
+                    factor = splat(1 / step_)](Floats x) HWY_ATTR {
+          return hn::Mul(nearest_even(clip(hn::Mul(x, factor), low, high)), step);
+        });
     }
   }
 
  private:
-  enum class Kind { none, clip, relu_clip, hard_swish, silu };
+  enum class Kind { none, clip, relu_clip, hard_swish, silu, quantize };
   Kind kind_ = Kind::none;
-  ReluClip relu_clip_;
+  ReluClip relu_clip_;  // For `quantize`, its bounds count steps.
+  float step_ = 1;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

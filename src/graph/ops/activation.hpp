@@ -21,6 +21,15 @@ struct ReluClip {
   void backward(BackwardBuilder& graph, int dy) const;
 };
 
+/// The 256 values that an 8-bit tensor can stand for: `scale` * (q - `zero_point`), for q from 0.
+struct Grid8 {
+  static constexpr float kLast = 255;
+  bool operator==(const Grid8&) const = default;
+
+  float scale = 1;
+  float zero_point = 0;
+};
+
 struct Activation {
   enum class Kind {
     elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
@@ -40,12 +49,13 @@ struct Activation {
     power,  ///< x to the alpha
     sqrt,
     abs,
-    greater,  ///< 1 above alpha, else 0
+    quantize,  ///< The nearest value of `Grid8{alpha, beta}`, with ties to even
+    greater,   ///< 1 above alpha, else 0
   };
   static constexpr std::string_view kNames[] = {
-      "Elu",      "HardSigmoid", "HardSwish", "Sigmoid", "Tanh",     "Softplus",
-      "Softsign", "Swish",       "Mish",      "Gelu",    "GeluTanh", "Erf",
-      "Exp",      "Log",         "Pow",       "Sqrt",    "Abs",      "Greater"};
+      "Elu",   "HardSigmoid", "HardSwish", "Sigmoid",  "Tanh",   "Softplus", "Softsign",
+      "Swish", "Mish",        "Gelu",      "GeluTanh", "Erf",    "Exp",      "Log",
+      "Pow",   "Sqrt",        "Abs",       "Quantize", "Greater"};
   static_assert(std::size(kNames) == static_cast<size_t>(Kind::greater) + 1);
 
   Kind kind = Kind::sigmoid;

@@ -25,6 +25,8 @@ struct Convolution {
   ReluClip relu_clip;
   std::optional<Activation> activation;
   Extent output_padding{};  ///< As in ONNX's ConvTranspose.
+  /// Set if the input lies on this grid, and the weights are integers that int8 holds.
+  std::optional<Grid8> input_grid;
 
   int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }

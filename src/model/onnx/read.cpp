@@ -5,6 +5,7 @@
 #include "model/lower.hpp"
 #include "model/onnx/batch_axis/batch_mixing.hpp"
 #include "model/onnx/parse.hpp"
+#include "model/onnx/qdq_form.hpp"
 #include "model/onnx/tensors.hpp"
 #include "platform/file.hpp"
 
@@ -68,7 +69,7 @@ void read_graph(const onnx::GraphProto& graph, TensorReader& tensors, bool for_s
                 ModelFile& model) {
   try {
     for (const onnx::NodeProto& node : graph.node())
-      model.nodes.push_back(read_node(node, tensors));
+      append_in_qdq_form(read_node(node, tensors), model.nodes);
     const auto problem = [&](const std::string& output) {
       return unknown_operator(model, {&output, 1});
     };

@@ -243,6 +243,8 @@ Constant TensorReader::read(const Proto& tensor) {
     case Proto::INT64:
       return read_as<int64_t>(tensor, tensor.int64_data(), Proto::kInt64DataFieldNumber, exact);
     case Proto::INT32: return read_as<int32_t>(tensor, tensor.int32_data(), kInt32s, exact);
+    case Proto::INT8: return read_as<int8_t>(tensor, tensor.int32_data(), kInt32s, rounded);
+    case Proto::UINT8:
     case Proto::BOOL: return read_as<uint8_t>(tensor, tensor.int32_data(), kInt32s, rounded);
     default:
       throw Unsupported(name_, "tensor '{}' has the type {}, which is not supported", tensor.name(),

@@ -107,13 +107,18 @@ Timing time_or_guess(const ModelSpec& spec, const auto& model) {
 }
 
 bool engines_agree(const ModelSpec& spec, const OrtModel& ort, const ExecutorModel& executor) {
+  // This looks for a wrong lowering, and so leaves room for the rounding that was asked for.
+  const Precision precision = spec.context.options.precision;
+  const double tolerance = precision == Precision::fp32   ? kExactTolerance
+                           : precision == Precision::bf16 ? 0.2
+                                                          : 0.02;
   const Probe probe(spec, 2);
   bool same = false;
   ort.run(probe.inputs, {}, [&](std::span<const TensorView> expected) {
     executor.run(probe.inputs, {}, [&](std::span<const TensorView> actual) {
       // A label may differ where two scores nearly tie.
-      same = std::ranges::equal(expected, actual, [](const TensorView& a, const TensorView& b) {
-        return a.type == DType::i64 ? a.shape == b.shape : agree(a, b);
+      same = std::ranges::equal(expected, actual, [&](const TensorView& a, const TensorView& b) {
+        return a.type == DType::i64 ? a.shape == b.shape : agree_within(a, b, tolerance);
       });
     });
   });
@@ -144,6 +149,8 @@ EngineSelector::~EngineSelector() = default;
 // Loads the model on the executor too, and drops the engine that is of no use.
 void EngineSelector::compare_with_executor(double ort_seconds_per_value) {
   executor_ = std::make_unique<ExecutorModel>(spec_);
+  // The engines round a few values to different steps, so a client would see which one answered.
+  if (executor_->is_quantized()) return executor_.reset();
   const Timing timing = time_model(spec_, *executor_);
   executor_cost_ = timing.cost;
   const bool ort_lacks_gpu = gpu_number(spec_.device) && !ort::supports_cuda();
@@ -214,11 +221,12 @@ Index total_elements(std::span<const TensorView> tensors) {
   return values;
 }
 
-bool agree(const TensorView& first, const TensorView& second) {
+bool agree_within(const TensorView& first, const TensorView& second, double tolerance) {
   if (first.type != second.type || first.shape != second.shape) return false;
   if (first.bytes == second.bytes || first.type == DType::text) return first.bytes == second.bytes;
   return with_tensor_type(first.type, [&]<class T>(T) {
-    const double share = std::is_integral_v<T> ? 0 : sizeof(T) < sizeof(float) ? 1e-2 : 1e-4;
+    const double share =
+        std::is_integral_v<T> ? 0 : std::max(sizeof(T) < sizeof(float) ? 1e-2 : 0, tolerance);
     double largest = 0;
     for (const T value : values_in<T>(first.bytes)) {
       if (const auto real = static_cast<double>(value); std::isfinite(real))

@@ -69,9 +69,14 @@ class EngineSelector {
   std::map<Shape, double> ort_seconds_;  // The time spent so far, by sample shape.
 };
 
+inline constexpr double kExactTolerance = 1e-4;
+
 Index total_elements(std::span<const TensorView> tensors);
-/// Whether two tensors match: integers and strings exactly, and floats to 1e-4 of the largest
-/// magnitude (1e-2 for 16-bit floats).
-bool agree(const TensorView& first, const TensorView& second);
+/// Whether two tensors match: integers and strings exactly, and floats to `tolerance` of the
+/// largest magnitude (at least 1e-2 for 16-bit floats).
+bool agree_within(const TensorView& first, const TensorView& second, double tolerance);
+inline bool agree(const TensorView& first, const TensorView& second) {
+  return agree_within(first, second, kExactTolerance);
+}
 
 }  // namespace tilewise::serve

@@ -164,7 +164,8 @@ class CompiledModel final : public ModelCache::Item {
     job.budget().reserve(-job.budget().reserved() - model.parameter_bytes());
     job.budget().set_pooling(true);
     reserve_model(job, model, graph_);
-    ExecutorEngine::Config config = {.extent = extent_, .batch = batch};
+    ExecutorEngine::Config config = {
+        .extent = extent_, .batch = batch, .precision = spec_.context.options.precision};
     // Computing weights from the model's own may take one more copy for a moment.
     for (const Graph::Node& node : graph_.nodes) {
       if (const auto* op = node.as<Convolution>(); op != nullptr && !op->weights.is_loaded())
@@ -243,6 +244,10 @@ ExecutorModel::ExecutorModel(const ModelSpec& spec) : spec_(spec) {
   lease_.add(model_.parameter_bytes());
   model_.load_parameters();  // The file may be overwritten while this version answers.
   lease_.shrink_to(model_.parameter_bytes());
+}
+
+bool ExecutorModel::is_quantized() const {
+  return std::ranges::count(model_.nodes, "QuantizeLinear", &ModelFile::Node::type) > 0;
 }
 
 ExecutorModel::~ExecutorModel() { spec_.context.sessions.drop_all_of(this); }

@@ -25,6 +25,7 @@ class ExecutorModel {
            const TakeOutputs& take) const;
   /// Returns the planner's cost for inputs like these.
   Cost predict(std::span<const TensorView> inputs) const;
+  bool is_quantized() const;
 
  private:
   void with_compiled(std::span<const TensorView> inputs,

@@ -112,6 +112,11 @@ HWY_INLINE Floats activate(const Activation& op, Floats x) {
     case Kind::exp: return exponential(x);
     case Kind::sqrt: return hn::Sqrt(x);
     case Kind::abs: return hn::Abs(x);
+    case Kind::quantize: {
+      const Floats steps =
+          clamp(hn::Div(x, splat(op.alpha)), splat(-op.beta), splat(Grid8::kLast - op.beta));
+      return hn::Mul(nearest_even(steps), splat(op.alpha));
+    }
     case Kind::greater: break;
   }
   return hn::IfThenElseZero(hn::Gt(x, splat(op.alpha)), splat(1));

@@ -27,6 +27,12 @@ HWY_INLINE Floats nan_min(Floats a, Floats b) { return hn::Neg(nan_max(hn::Neg(a
 
 HWY_INLINE Floats rounded(Floats values) { return hn::Floor(hn::Add(values, splat(0.5F))); }
 
+/// Rounds magnitudes below 2^22 to whole numbers, with ties to even.
+HWY_INLINE Floats nearest_even(Floats x) {
+  const Floats shifter = splat(0x1.8p23F);
+  return hn::Sub(hn::Add(x, shifter), shifter);
+}
+
 HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
   switch (kind) {
     case Binary::Kind::add: return hn::Add(a, b);

@@ -68,6 +68,9 @@ TILEWISE_HOST_DEVICE inline Floats derivative(const Activation& op, Floats x) {
     case Kind::power: return op.alpha == 0 ? splat(0) : hn::Mul(alpha, power(x, op.alpha - 1));
     case Kind::sqrt: return hn::Div(splat(0.5F), hn::Sqrt(x));
     case Kind::abs: return sign(x);
+    case Kind::quantize:  // The straight-through estimator.
+      return hn::IfThenElseZero(between(hn::Div(x, alpha), -op.beta, Grid8::kLast - op.beta),
+                                splat(1));
     case Kind::greater: break;
   }
   return splat(0);

@@ -32,7 +32,7 @@ void add_unpacked_algorithm(const Layer& layer, std::vector<AlgorithmInfo>& info
 std::unique_ptr<Kernel> prepare_unpacked(const Op& op);
 
 /// Winograd and FFT convolution, where a kernel's planes are square and have no stride.
-std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op);
+std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op, Precision precision);
 /// Returns null for an algorithm that `winograd_algorithms` does not list.
 std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op, Algorithm algorithm);
 

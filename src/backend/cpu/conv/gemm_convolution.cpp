@@ -14,8 +14,16 @@ namespace {
 
 using namespace im2col;
 
-constexpr Algorithm kGemm = "gemm";
-constexpr Algorithm kGemmBf16 = "gemm-bf16";
+using gemm::Arithmetic;
+
+struct Variant {
+  Algorithm name;
+  Arithmetic arithmetic;
+};
+constexpr Variant kVariants[] = {{"gemm", Arithmetic::fp32},
+                                 {"gemm-bf16", Arithmetic::bf16},
+                                 {"gemm-int16", Arithmetic::int16},
+                                 {"gemm-int8", Arithmetic::int8}};
 constexpr Index kFloat = sizeof(float);
 
 // The block sizes are whole tiles of rows, on every instruction set. Each block reads all weights,
@@ -60,7 +68,7 @@ struct Slice {
 };
 
 struct Layout {
-  Layout(const Convolution& op, bool is_bf16) {
+  Layout(const Convolution& op, Arithmetic arithmetic) {
     const std::vector<Segment> all = segments_of(op);
     Index vectors = 0;
     for (const Segment& segment : all) vectors += ceil_div(segment.floats.size(), cpu.lanes);
@@ -76,7 +84,7 @@ struct Layout {
         room -= ceil_div(size, cpu.lanes);
         if (room > 0 && (!left.empty() || &whole != &all.back())) continue;
         slices.push_back({std::exchange(segments, {}),
-                          {std::exchange(sizes, {}), op.out_channels, is_bf16},
+                          {std::exchange(sizes, {}), op.out_channels, arithmetic},
                           weight_floats});
         weight_floats += slices.back().shape.floats();
         room = row_vectors;
@@ -96,10 +104,10 @@ struct Layout {
 
 class GemmKernel final : public Kernel {
  public:
-  GemmKernel(Job& job, const Convolution& op, Algorithm algorithm)
+  GemmKernel(Job& job, const Convolution& op, const Variant& variant)
       : op_(op),
-        layout_(op, algorithm == kGemmBf16),
-        weights_(prepared_weights(job, op, algorithm, layout_.weight_bytes(),
+        layout_(op, variant.arithmetic),
+        weights_(prepared_weights(job, op, variant.name, layout_.weight_bytes(),
                                   [&](const Buffer& weights) { prepare(job, weights); })) {}
 
   void run(const KernelCall& call) const override {
@@ -115,10 +123,6 @@ class GemmKernel final : public Kernel {
 
  private:
   gemm::Matrix matrix_of(const Slice& slice) const { return slice.matrix_in(weights_); }
-  Interval channels_of(Interval panels) const {
-    const Index columns = layout_.cpu.panel_columns();
-    return intersect(Interval{panels.begin * columns, panels.end * columns}, {0, op_.out_channels});
-  }
 
   void prepare(const Job& job, const Buffer& weights) const {
     const std::vector<Slice>& slices = layout_.slices;
@@ -126,6 +130,12 @@ class GemmKernel final : public Kernel {
     std::vector<std::vector<Index>> offsets;
     std::ranges::transform(slices, std::back_inserter(offsets),
                            std::bind_front(&GemmKernel::filter_offsets, this));
+    for (const Slice& slice : slices) {
+      if (slice.shape.arithmetic == Arithmetic::int8)
+        slice.matrix_in(weights).set_row_grid(op_.input_grid.value().scale,
+                                              op_.input_grid.value().zero_point);
+    }
+    if (slices.front().shape.arithmetic == Arithmetic::int16) set_term_sizes(weights, offsets);
     // A task takes all slices of a panel, as they read the same filters.
     job.parallel_for(panels, [&](Index panel, int) {
       for (size_t s = 0; s < slices.size(); ++s)
@@ -133,6 +143,18 @@ class GemmKernel final : public Kernel {
     });
     job.parallel_for(std::ssize(slices),
                      [&](Index i, int) { slices[i].matrix_in(weights).finish(); });
+  }
+
+  void set_term_sizes(const Buffer& weights, std::span<const std::vector<Index>> offsets) const {
+    const std::vector<float> by_channel = weight_sizes(op_, 0);
+    for (size_t s = 0; s < offsets.size(); ++s) {
+      std::vector<float> sizes(offsets[s].size());
+      std::ranges::transform(offsets[s], sizes.begin(),
+                             [&, stride = op_.filter_offset(0, 1)](Index offset) {
+                               return by_channel[offset / stride];
+                             });
+      layout_.slices[s].matrix_in(weights).set_term_sizes(sizes);
+    }
   }
 
   // Returns where each of a slice's terms is within a filter.
@@ -153,10 +175,12 @@ class GemmKernel final : public Kernel {
   void prepare_panel(const gemm::Matrix& matrix, std::span<const Index> offsets,
                      Index panel) const {
     const Index width = matrix.shape().width_of(panel);
-    const Interval outs = channels_of({panel, panel + 1});
+    const Interval outs = matrix.shape().columns_of({panel, panel + 1});
     std::vector<float> weights(offsets.size() * width);
     const float* filters = op_.filter(outs.begin, 0);
-    const float* scales = &op_.scale[outs.begin];
+    const float* const steps = &op_.scale[outs.begin];
+    std::vector<float> scales(steps, steps + outs.size());
+    if (matrix.shape().arithmetic == Arithmetic::int8) std::ranges::fill(scales, 1);
     const Index filter_stride = op_.filter_offset(1, 0);
     // A few filters at a time, whose cache lines then stay in the L1 cache even if they share a
     // set.
@@ -169,7 +193,7 @@ class GemmKernel final : public Kernel {
         to += width;
       }
     }
-    matrix.set_panel(panel, weights.data());
+    matrix.set_panel(panel, weights.data(), steps);
   }
 
   void run_block(const KernelCall& call, Interval numbers) const {
@@ -193,7 +217,7 @@ class GemmKernel final : public Kernel {
       multiply(matrix_of(slices[s]), rows, panels,
                matrix_of(slices[outputs.is_last ? 0 : s + 1]).panel(panels.begin), outputs);
     }
-    const Interval channels = channels_of(panels);
+    const Interval channels = slices.front().shape.columns_of(panels);
     for (Index i = 0; i < numbers.size() && has_unfused_activation(op_); ++i) {
       const Row row = {pixels[i] + channels.begin, 0, 1, channels.size()};
       apply(*op_.activation, row, row);
@@ -254,14 +278,14 @@ class GemmKernel final : public Kernel {
   Buffer weights_;
 };
 
-AlgorithmInfo info_of(const Convolution& op, Algorithm algorithm) {
+AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
   // As numbers of vector FMA instructions.
   constexpr double kToPackVector = 7;
   constexpr double kToPackSegment = 10;
   constexpr double kToUnpackVector = 3;
   constexpr double kSecondsPerSegmentAndLine = 3e-8;
 
-  const Layout layout(op, algorithm == kGemmBf16);
+  const Layout layout(op, variant.arithmetic);
   double products = 0;
   double packing = 0;
   double unpacking = 0;
@@ -280,7 +304,7 @@ AlgorithmInfo info_of(const Convolution& op, Algorithm algorithm) {
   if (layout.weight_bytes() > cached_weight_bytes())
     pixel += weights / static_cast<double>(2 * layout.block_pixels);
   return {
-      .algorithm = algorithm,
+      .algorithm = variant.name,
       .prepared_bytes = layout.weight_bytes(),
       .workspace_per_call = layout.block_pixels * layout.row_vectors * layout.cpu.lanes * kFloat,
       .seconds_per_call = kSecondsPerCall + products,
@@ -288,22 +312,36 @@ AlgorithmInfo info_of(const Convolution& op, Algorithm algorithm) {
       .seconds_per_tile = pixel,
       .weight_seconds = weights,
       .gemm_share = products / pixel,
+      .calibrated_as = kVariants[0].name,
       .max_parts = static_cast<int>(layout.slices.front().shape.panels()),
       .repeated_share = 2 * packing / pixel};
+}
+
+bool is_allowed(const Convolution& op, Arithmetic arithmetic, Precision precision) {
+  const bool takes_int8 = op.input_grid && gemm::supports(Arithmetic::int8);
+  switch (arithmetic) {
+    case Arithmetic::int8: return takes_int8;
+    case Arithmetic::int16:
+      return !takes_int8 && precision == Precision::fast && gemm::supports(arithmetic);
+    case Arithmetic::bf16: return !op.input_grid && precision == Precision::bf16;
+    default: return !takes_int8;
+  }
 }
 
 }  // namespace
 
 std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision precision) {
   if (op.groups > 1 || (op.transposed && !op.is_pointwise())) return {};
-  std::vector<AlgorithmInfo> infos = {info_of(op, kGemm)};
-  if (precision == Precision::bf16) infos.push_back(info_of(op, kGemmBf16));
+  std::vector<AlgorithmInfo> infos;
+  for (const Variant& variant : kVariants) {
+    if (is_allowed(op, variant.arithmetic, precision)) infos.push_back(info_of(op, variant));
+  }
   return infos;
 }
 
 std::unique_ptr<Kernel> prepare_gemm(Job& job, const Convolution& op, Algorithm algorithm) {
-  if (algorithm != kGemm && algorithm != kGemmBf16) return nullptr;
-  return std::make_unique<GemmKernel>(job, op, algorithm);
+  const auto* variant = std::ranges::find(kVariants, algorithm, &Variant::name);
+  return variant != std::end(kVariants) ? std::make_unique<GemmKernel>(job, op, *variant) : nullptr;
 }
 
 }  // namespace tilewise::cpu

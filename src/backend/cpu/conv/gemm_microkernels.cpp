@@ -45,7 +45,7 @@ HWY_FLATTEN void pack_pixels(const Row from, Interval inside, float* rows) {
 class PixelSink {
  public:
   static constexpr Index kRowMultiple = kTileRows / 3;
-  static constexpr bool kTakesBf16 = true;
+  static constexpr bool kTakesAll = true;
 
   explicit PixelSink(const Outputs& outputs)
       : to_(outputs), epilogue_(outputs.is_last ? Epilogue(outputs.op) : Epilogue(ReluClip{})) {}

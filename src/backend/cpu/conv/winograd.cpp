@@ -31,19 +31,32 @@ constexpr Index kLargeBlockTiles = 72;
 // Keeps the points of a tile from falling into one set of the cache.
 constexpr Index kPointSkew = 16;
 
+// An int16 row's rounding error grows with the root of its terms, and the transforms of eight
+// points amplify it several times more than the others.
+constexpr Index kMostTermsOfEightPoints = 64;
+
 struct Variant {
   Algorithm name;
   Transform transform;
   Interval kernels;
-  bool staged = false;  // The block is the whole call.
+  bool staged = false;   // The block is the whole call.
+  Algorithm in_float32;  // Set only if this one is in int16.
+
+  bool is_int16() const { return !in_float32.empty(); }
 };
-constexpr Variant kVariants[] = {{"winograd-2", Transform::f2x3, {3, 4}},
-                                 {"winograd-4", Transform::f4x3, {3, 4}},
-                                 {"winograd-4-staged", Transform::f4x3, {3, 4}, true},
-                                 {"winograd-6", Transform::f6x3, {3, 4}},
-                                 {"winograd-4x5", Transform::f4x5, {5, 6}},
-                                 {"winograd-4x5-staged", Transform::f4x5, {5, 6}, true},
-                                 {"fft", Transform::fourier, kFourierKernels}};
+constexpr Variant kVariants[] = {
+    {"winograd-2", Transform::f2x3, {3, 4}},
+    {"winograd-4", Transform::f4x3, {3, 4}},
+    {"winograd-4-staged", Transform::f4x3, {3, 4}, true},
+    {"winograd-6", Transform::f6x3, {3, 4}},
+    {"winograd-4x5", Transform::f4x5, {5, 6}},
+    {"winograd-4x5-staged", Transform::f4x5, {5, 6}, true},
+    {"fft", Transform::fourier, kFourierKernels},
+    {"winograd-2-int16", Transform::f2x3, {3, 4}, false, "winograd-2"},
+    {"winograd-4-int16", Transform::f4x3, {3, 4}, false, "winograd-4"},
+    {"winograd-4-staged-int16", Transform::f4x3, {3, 4}, true, "winograd-4-staged"},
+    {"winograd-6-int16", Transform::f6x3, {3, 4}, false, "winograd-6"},
+    {"winograd-4x5-int16", Transform::f4x5, {5, 6}, false, "winograd-4x5"}};
 
 // The inputs of one group of channels, for each plane under the kernel.
 std::vector<Index> row_parts(const Convolution& op) {
@@ -58,7 +71,8 @@ std::vector<Index> row_parts(const Convolution& op) {
 struct Shape {
   Shape(const Convolution& op, const Variant& variant)
       : tiling(variant.transform, op.window[kX].kernel),
-        matrix(row_parts(op), op.out_channels / op.groups),
+        matrix(row_parts(op), op.out_channels / op.groups,
+               variant.is_int16() ? gemm::Arithmetic::int16 : gemm::Arithmetic::fp32),
         groups(op.groups),
         staged(variant.staged) {
     const Index fitting = usable_l2_bytes() / 4 / tile_bytes() / tile_rows() * tile_rows();
@@ -76,6 +90,12 @@ struct Shape {
   Index tile_bytes() const { return (points() + 1) * std::max(in_floats(), out_floats()) * kFloat; }
   Index bytes_for(Index tiles) const {
     return tiles * tile_bytes() + points() * 2 * kPointSkew * kFloat;
+  }
+  // A panel of narrow weights is first transformed to float32, for all points.
+  Index staging_floats() const {
+    return matrix.arithmetic == gemm::Arithmetic::int16
+               ? points() * matrix.terms * matrix.width_of(0)
+               : 0;
   }
 
   // Points are taken in order, so each one's products can replace the inputs of the point before,
@@ -157,7 +177,7 @@ class WinogradKernel final : public Kernel {
         op_(op),
         shape_(op, variant),
         tile_{1, shape_.tiling.tile, shape_.tiling.tile},
-        limit_(RangeLimit::of(variant.transform, op.bias)),
+        limit_(RangeLimit::of(variant.transform, op.bias, variant.is_int16())),
         weights_(prepared_weights(job, op, variant.name, shape_.weight_bytes(),
                                   std::bind_front(&WinogradKernel::prepare, this))) {}
 
@@ -191,15 +211,20 @@ class WinogradKernel final : public Kernel {
     return {shape_.matrix, weights.as<float>() + number * shape_.matrix.floats()};
   }
   Interval channels_of(Index group, Interval panels) const {
-    const Index first = group * shape_.matrix.columns;
-    const Index width = shape_.matrix.cpu.panel_columns();
-    return {first + panels.begin * width,
-            first + std::min(panels.end * width, shape_.matrix.columns)};
+    const auto [begin, end] = shape_.matrix.columns_of(panels);
+    return {group * shape_.matrix.columns + begin, group * shape_.matrix.columns + end};
   }
 
   void prepare(const Buffer& weights) const {
     const Index panels = shape_.matrix.panels();
-
+    for (Index group = 0; group < op_.groups && shape_.staging_floats() > 0; ++group) {
+      const std::vector<float> by_channel = weight_sizes(op_, group);
+      std::vector<float> sizes;
+      while (std::ssize(sizes) < shape_.matrix.terms)
+        sizes.insert(sizes.end(), by_channel.begin(), by_channel.end());
+      for (Index point = 0; point < shape_.points(); ++point)
+        matrix_in(weights, group * shape_.points() + point).set_term_sizes(sizes);
+    }
     job_.parallel_for(op_.groups * panels,
                       [&](Index i, int) { prepare_panel(i / panels, i % panels, weights); });
     job_.parallel_for(op_.groups * shape_.points(),
@@ -209,15 +234,20 @@ class WinogradKernel final : public Kernel {
   void prepare_panel(Index group, Index panel, const Buffer& weights) const {
     const Index width = shape_.matrix.width_of(panel);
     const Interval outs = channels_of(group, {panel, panel + 1});
-    float* to = matrix_in(weights, group * shape_.points()).panel(panel);
+    const Index first = group * shape_.points();
+    std::vector<float> staging(shape_.staging_floats());
+    float* to = staging.empty() ? matrix_in(weights, first).panel(panel) : staging.data();
+    const Index stride = staging.empty() ? shape_.matrix.floats() : shape_.matrix.terms * width;
     FilterTransform filters(shape_.tiling, shape_.matrix.cpu.panel_columns());
     for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
       for (Index in = 0, ins = op_.in_channels() / op_.groups; in < ins; ++in, to += width) {
         for (Index out = outs.begin; out < outs.end; ++out)
           filters.set(out - outs.begin, op_.filter(out, in) + plane * plane_taps(), op_.scale[out]);
-        filters.write(to, width, shape_.matrix.floats());
+        filters.write(to, width, stride);
       }
     }
+    for (Index point = 0; point < shape_.points() && !staging.empty(); ++point)
+      matrix_in(weights, first + point).set_panel(panel, &staging[point * stride]);
   }
 
   void run_block(const KernelCall& call, std::span<const Tile> tiles, Index group,
@@ -262,6 +292,14 @@ class WinogradKernel final : public Kernel {
   Buffer weights_;
 };
 
+bool is_allowed(const Convolution& op, const Variant& variant, Precision precision) {
+  if (!variant.is_int16()) return true;
+  const Index terms = op.in_channels() / op.groups * op.window[kZ].kernel;
+  const bool has_eight = Tiling(variant.transform, variant.kernels.begin).points == 8;
+  return precision != Precision::fp32 && gemm::supports(gemm::Arithmetic::int16) &&
+         (!has_eight || terms <= kMostTermsOfEightPoints);
+}
+
 bool suits(const Convolution& op, const Variant& variant) {
   const auto plain = [&](const SlidingWindow& window) {
     return window.kernel == op.window[kX].kernel && window.stride == 1 && window.dilation == 1;
@@ -292,7 +330,9 @@ AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
   return {.algorithm = variant.name,
           .tile = {1, shape.tiling.tile, shape.tiling.tile},
           .prepared_bytes = shape.weight_bytes(),
-          .workspace_per_call = shape.staged ? shape.bytes_for(shape.tile_rows() - 1) : block_bytes,
+          .workspace_per_call =
+              std::max(shape.staged ? shape.bytes_for(shape.tile_rows() - 1) : block_bytes,
+                       shape.staging_floats() * kFloat),
           .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
           // The last rows of a GEMM do not fill the registers.
           .seconds_per_call = kSecondsPerCall + products,
@@ -300,16 +340,25 @@ AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
           .weight_seconds = weights,
           .gemm_share = products / tile,
           .is_less_accurate = variant.transform == Transform::f6x3,
+          .calibrated_as = variant.in_float32,
           .max_parts = op.groups > 1 ? op.groups : static_cast<int>(shape.matrix.panels()),
           .repeated_share = op.groups > 1 ? 0 : transform(shape.in_floats()) / tile};
 }
 
 }  // namespace
 
-std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op) {
+std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op, Precision precision) {
   std::vector<AlgorithmInfo> infos;
   for (const Variant& variant : kVariants) {
-    if (suits(op, variant)) infos.push_back(info_of(op, variant));
+    if (!suits(op, variant) || !is_allowed(op, variant, precision)) continue;
+    const AlgorithmInfo info = info_of(op, variant);
+    // Where int16 is faster, it is smaller too.
+    const auto wide = std::ranges::find(infos, variant.in_float32, &AlgorithmInfo::algorithm);
+    if (wide == infos.end()) {
+      infos.push_back(info);
+    } else if (info.seconds_per_tile < wide->seconds_per_tile) {
+      *wide = info;
+    }
   }
   return infos;
 }

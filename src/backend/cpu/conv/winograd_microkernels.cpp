@@ -41,7 +41,7 @@ void inputs_to_points(const Convolution& op, std::span<const View> inputs,
 
 struct PointSink {
   static constexpr Index kRowMultiple = 2;
-  static constexpr bool kTakesBf16 = false;
+  static constexpr bool kTakesAll = false;
 
   template <class Sums>
   HWY_INLINE void prefetch(Sums& sums, Interval rows, Index panel) const {

@@ -11,7 +11,8 @@
 //
 // Rows are packed in tiles of as many as fill the registers, laid out [vector][row][lane]. So are
 // their products. The matrix is packed in panels of two vectors of columns, [panel][term][column].
-// A term is one index of the inner dimension, GEMM's K.
+// A term is one index of the inner dimension, GEMM's K. A line is 32 bits for each column, or for
+// each row: one term in float32, or two or four narrow ones.
 
 namespace tilewise::cpu::gemm {
 
@@ -27,7 +28,24 @@ enum class Arithmetic {
   /// powers of two.
   fip,
   bf16,
+  /// Each row and each column is scaled to a norm at which, by the Cauchy-Schwarz inequality, no
+  /// sum can overflow int32. So it needs no calibration, and no row affects another.
+  int16,
+  /// For rows that lie on an 8-bit grid, and weights that are 8-bit integers. It is exact.
+  int8,
 };
+
+constexpr Index terms_per_line(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::int8 ? 4 : arithmetic >= Arithmetic::bf16 ? 2 : 1;
+}
+/// Whether two more lines follow a panel's weights: what each column's sum starts from, and what it
+/// is multiplied by.
+constexpr bool scales_columns(Arithmetic arithmetic) {
+  return arithmetic != Arithmetic::fp32 && arithmetic != Arithmetic::bf16;
+}
+
+/// The norm of a row of int16. None of its values can then overflow.
+inline constexpr float kInt16RowNorm = 32700;
 
 /// The register blocking for the current instruction set.
 struct RegisterBlocking {
@@ -44,12 +62,14 @@ RegisterBlocking register_blocking();
 bool suits_fip();
 /// Tests set this to run FIP on any processor with AVX-512, for matrices of any size.
 inline bool forces_fip = false;
+/// Whether the current instruction set has microkernels for int16, or for int8.
+bool supports(Arithmetic arithmetic);
 
 /// The layout of a matrix and of its rows.
 struct Shape {
-  /// A row is a concatenation of `parts`, each of which begins a new vector. In float32 this picks
-  /// the faster arithmetic.
-  Shape(std::span<const Index> parts, Index column_count, bool is_bf16 = false);
+  /// A row is a concatenation of `parts`, each of which begins a new vector. For `fp32` this picks
+  /// the faster of that and FIP.
+  Shape(std::span<const Index> parts, Index column_count, Arithmetic wanted = Arithmetic::fp32);
 
   Index row_vectors() const { return std::ssize(vector_terms); }
   Index column_vectors() const { return ceil_div(columns, cpu.lanes); }
@@ -59,6 +79,11 @@ struct Shape {
     return std::min(column_vectors() * cpu.lanes - panel * cpu.panel_columns(),
                     cpu.panel_columns());
   }
+  /// Returns the columns of some panels, without the padding.
+  Interval columns_of(Interval panels) const {
+    return {panels.begin * cpu.panel_columns(),
+            std::min(panels.end * cpu.panel_columns(), columns)};
+  }
   /// The size of the packed matrix, which is a whole number of vectors.
   Index floats() const;
   /// The analytical model's time for one row.
@@ -67,12 +92,15 @@ struct Shape {
   RegisterBlocking cpu = register_blocking();
   Arithmetic arithmetic = Arithmetic::fp32;
   std::vector<uint8_t> vector_terms;  ///< The lanes in use, for each vector of a row.
+  /// The same for a converted row, in which consecutive vectors of a narrow type share one.
+  std::vector<uint8_t> vector_lines;
   Index terms = 0;
   Index columns;
+  Index weight_lines = 0;
   Index panel_lines = 0;  ///< The floats that a panel stores for each of its columns.
 };
 
-/// What FIP keeps of each row of a tile.
+/// What FIP and int16 keep of each row of a tile.
 struct RowScales {
   static constexpr int kMaxRows = 16;
 
@@ -99,13 +127,19 @@ class Matrix {
   float* panel(Index number) const {
     return data_ + number * shape_.panel_lines * shape_.cpu.panel_columns();
   }
-  /// For FIP: what each lane of a row is multiplied by, and then 1 if the matrix is sparse.
+  /// For FIP and int16: what each lane of a row is multiplied by, and then for FIP 1 if the matrix
+  /// is sparse. For int8: the scale and the zero point of the rows.
   float* term_scales() const {
     return data_ + shape_.panel_lines * shape_.column_vectors() * shape_.cpu.lanes;
   }
 
-  /// Copies a panel's weights from that layout, in any arithmetic.
-  void set_panel(Index number, const float* weights) const;
+  /// For int16, before `set_panel`: each term's typical weight, or 0 if all its weights are.
+  void set_term_sizes(std::span<const float> sizes) const;
+  /// For int8, before `set_panel`.
+  void set_row_grid(float scale, float zero_point) const;
+  /// Copies a panel's weights from that layout, in any arithmetic. For int8 they are integers, and
+  /// `steps` has what 1 stands for in each of the panel's columns.
+  void set_panel(Index number, const float* weights, const float* steps = nullptr) const;
   /// Call this once, after all panels are written.
   void finish() const;
 

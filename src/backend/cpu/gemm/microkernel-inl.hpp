@@ -4,7 +4,7 @@
 // A sink takes the products while they are in registers. It has:
 //
 //     kRowMultiple                    The microkernel's rows are rounded up to a multiple of this.
-//     kTakesBf16                      Whether the bf16 microkernels are compiled for it.
+//     kTakesAll                       Whether it has microkernels for bf16 and int8 too.
 //     prefetch(sums, rows, panel)     Called before a tile is multiplied. The sums are not set.
 //     store(sums, rows, panel)        Takes the tile's finished sums.
 
@@ -36,9 +36,13 @@ template <gemm::Arithmetic kArithmetic>
 HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
   using enum gemm::Arithmetic;
 #if HWY_TARGET == HWY_AVX3
-  // Highway has this one only in targets of their own, which would each compile all kernels again.
+  // Highway has these only in targets of their own, which would each compile all kernels again.
   if constexpr (kArithmetic == bf16)
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kArithmetic == int16)
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kArithmetic == int8)
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   // FIP leaves no register spare. With a free choice of the result's, the compiler spills sums.
   if constexpr (kArithmetic == fip)
     asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -49,12 +53,21 @@ HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
     return hn::Add(sum,
                    hn::WidenMulPairwiseAdd(kFloat, hn::BitCast(halves, a), hn::BitCast(halves, b)));
   }
+  if constexpr (kArithmetic == int16) {
+    const hn::Repartition<int16_t, hn::ScalableTag<float> > shorts;
+    const Ints pairs =
+        hn::WidenMulPairwiseAdd(kInt, hn::BitCast(shorts, a), hn::BitCast(shorts, b));
+    Ints total = hn::Add(hn::BitCast(kInt, sum), pairs);
+#if HWY_ARCH_X86
+    asm("" : "+x"(total.raw));  // Otherwise the compiler defers the additions, and spills.
+#endif
+    return hn::BitCast(kFloat, total);
+  }
 #endif
   return hn::MulAdd(a, b, sum);
 }
 
-/// Adds one line of a panel, or with FIP a pair of them. A line is one float for each of the
-/// panel's columns: the weights of one term, or in bf16 of two.
+/// Adds one line of a panel, or with FIP a pair of them. Integer sums are held as floats' bits.
 template <gemm::Arithmetic kArithmetic, Index kRows, Index kVectors>
 HWY_INLINE void add_terms(Floats (&sums)[kRows][kVectors], const float* tile, const float* panel) {
   constexpr bool kIsPair = kArithmetic == gemm::Arithmetic::fip;
@@ -96,13 +109,14 @@ HWY_NOINLINE HWY_FLATTEN void microkernel(const TileProduct& call, const Sink& s
   Floats sums[kRows][kVectors];
   sink.prefetch(sums, call.rows, call.panel);
   for_each_sum(sums, [&](Floats& sum, Index r, Index v) HWY_ATTR {
-    sum = kIsFip ? hn::Sub(hn::Load(kFloat, panel + call.shape.terms * kWidth + v * kLanes),
-                           splat(call.scales->pair_sum[r]))
-                 : hn::Zero(kFloat);
+    sum = kIsFip || kArithmetic == int8
+              ? hn::Load(kFloat, panel + call.shape.weight_lines * kWidth + v * kLanes)
+              : hn::Zero(kFloat);
+    if constexpr (kIsFip) sum = hn::Sub(sum, splat(call.scales->pair_sum[r]));
   });
-  for (const Index terms : call.shape.vector_terms) {
+  for (const Index count : call.shape.vector_lines) {
     const float* lane = tile;
-    const float* end = tile + (kArithmetic == bf16 ? (terms + 1) / 2 : terms);
+    const float* end = tile + count;
     const auto advance = [&](Index lines) {
       for (Index i = 0; i < lines; ++i, ahead += stride) __builtin_prefetch(ahead, 0, 2);
       lane += lines;
@@ -116,10 +130,11 @@ HWY_NOINLINE HWY_FLATTEN void microkernel(const TileProduct& call, const Sink& s
     }
     for (; lane != end; advance(1)) add_terms<kIsFip ? fp32 : kArithmetic>(sums, lane, panel);
   }
-  if (kIsFip || call.shape.arithmetic == fip) {
+  if (gemm::scales_columns(kArithmetic) || call.shape.arithmetic == fip) {
     for_each_sum(sums, [&](Floats& sum, Index r, Index v) HWY_ATTR {
-      sum = hn::Mul(hn::Mul(sum, hn::Load(kFloat, panel + kWidth + v * kLanes)),
-                    splat(call.scales->scale[r]));
+      if constexpr (kArithmetic >= int16) sum = hn::ConvertTo(kFloat, hn::BitCast(kInt, sum));
+      sum = hn::Mul(sum, hn::Load(kFloat, panel + kWidth + v * kLanes));
+      if constexpr (kArithmetic != int8) sum = hn::Mul(sum, splat(call.scales->scale[r]));
     });
   }
   sink.store(sums, call.rows, call.panel);
@@ -155,7 +170,11 @@ HWY_INLINE void multiply(const gemm::Matrix& matrix, const gemm::PackedRows& row
       call.scales = rows.scales + t;
       call.rows = {t * kTileRows, std::min((t + 1) * kTileRows, rows.count)};
       if (shape.arithmetic == bf16) {
-        if constexpr (Sink::kTakesBf16) multiply_tile<bf16>(call, sink);
+        if constexpr (Sink::kTakesAll) multiply_tile<bf16>(call, sink);
+      } else if (shape.arithmetic == int8) {
+        if constexpr (Sink::kTakesAll && HWY_TARGET == HWY_AVX3) multiply_tile<int8>(call, sink);
+      } else if (shape.arithmetic == int16) {
+        multiply_tile<int16>(call, sink);
       } else if (shape.arithmetic == fip && call.scales->are_balanced) {
         if constexpr (kLanes == gemm::kFipLanes) multiply_tile<fip>(call, sink);
       } else {

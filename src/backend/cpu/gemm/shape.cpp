@@ -5,6 +5,22 @@
 namespace tilewise::cpu::gemm {
 namespace {
 
+bool is_amd() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
+// Returns the time for one line of one vector, as a number of FMA instructions. Without VNNI, int16
+// takes a multiplication and an addition, which share ports on Intel's cores.
+double line_cost(const Shape& shape, Arithmetic arithmetic) {
+  constexpr Index kAvx2Lanes = 8;
+  if (arithmetic != Arithmetic::int16 || shape.cpu.lanes != kAvx2Lanes) return 1;
+  return is_amd() ? 1.1 : 1.5;
+}
+
 // Returns the time for one row, as a number of vector FMA instructions.
 double instructions_for(const Shape& shape, Arithmetic arithmetic) {
   constexpr double kFipShare = 0.77;
@@ -17,42 +33,54 @@ double instructions_for(const Shape& shape, Arithmetic arithmetic) {
   const bool is_fip = arithmetic == Arithmetic::fip;
   const auto vectors = static_cast<double>(shape.column_vectors());
   const auto odd = static_cast<double>(shape.column_vectors() % 2);
-  const double products = static_cast<double>(shape.terms) *
+  const double products = static_cast<double>(shape.weight_lines) * line_cost(shape, arithmetic) *
                           ((vectors - odd) * (is_fip ? kFipShare : 1) + odd * kOneVectorShare);
   const double conversion = kToConvertVector * static_cast<double>(shape.row_vectors());
-  if (arithmetic == Arithmetic::bf16) return (products + conversion) / 2;
-  return is_fip ? products + conversion + kToScaleProduct * vectors + kToScaleRow : products;
+  switch (arithmetic) {
+    case Arithmetic::fp32: return products;
+    case Arithmetic::bf16: return products + conversion / 2;
+    case Arithmetic::int8: return products + conversion / 2 + kToScaleProduct * vectors;
+    default: return products + conversion + kToScaleProduct * vectors + kToScaleRow;
+  }
 }
 
 }  // namespace
 
-bool suits_fip() {
+bool suits_fip() { return register_blocking().lanes == kFipLanes && (forces_fip || is_amd()); }
+
+// AVX-512 without VNNI multiplies int16 no faster than float32, and AVX2's product of bytes
+// saturates.
+bool supports(Arithmetic arithmetic) {
 #ifdef __x86_64__
-  return register_blocking().lanes == kFipLanes && (forces_fip || __builtin_cpu_is("amd") != 0);
+  if (register_blocking().lanes == kFipLanes) return __builtin_cpu_supports("avx512vnni") != 0;
+  return arithmetic == Arithmetic::int16;
 #else
   return false;
 #endif
 }
 
-Shape::Shape(std::span<const Index> parts, Index column_count, bool is_bf16)
-    : columns(column_count) {
+Shape::Shape(std::span<const Index> parts, Index column_count, Arithmetic wanted)
+    : arithmetic(wanted), columns(column_count) {
   for (const Index part : parts) {
     for (Index left = part; left > 0; left -= cpu.lanes)
       vector_terms.push_back(static_cast<uint8_t>(std::min(left, cpu.lanes)));
     terms += part;
-    panel_lines += is_bf16 ? ceil_div(part, 2) : part;
   }
-  if (is_bf16) {
-    arithmetic = Arithmetic::bf16;
-  } else if (suits_fip() && (forces_fip || instructions_for(*this, Arithmetic::fip) <
-                                               instructions_for(*this, Arithmetic::fp32))) {
+  const Index together = terms_per_line(wanted);
+  for (Index first = 0; first < row_vectors(); first += together) {
+    const Index last = std::min(first + together, row_vectors()) - 1;
+    weight_lines += vector_lines.emplace_back(
+        ceil_div((last - first) * cpu.lanes + vector_terms[last], together));
+  }
+  if (wanted == Arithmetic::fp32 && suits_fip() &&
+      (forces_fip ||
+       instructions_for(*this, Arithmetic::fip) < instructions_for(*this, Arithmetic::fp32)))
     arithmetic = Arithmetic::fip;
-    panel_lines += kFipLines;
-  }
+  panel_lines = weight_lines + (scales_columns(arithmetic) ? 2 : 0);
 }
 
 Index Shape::floats() const {
-  const Index term_scales = arithmetic == Arithmetic::fip ? row_vectors() + 1 : 0;
+  const Index term_scales = scales_columns(arithmetic) ? row_vectors() + 1 : 0;
   return (panel_lines * column_vectors() + term_scales) * cpu.lanes;
 }
 

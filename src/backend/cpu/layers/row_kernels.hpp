@@ -48,6 +48,7 @@ void add_multiple(float factor, const float* from, Index count, float* to);
 /// output afterwards.
 inline bool has_unfused_activation(const Convolution& op) {
   if (!op.activation) return false;
+  if (op.activation->kind == Activation::Kind::quantize) return op.relu_clip.slope != 1;
   const bool silu = op.activation->kind == Activation::Kind::swish && op.activation->alpha == 1;
   return op.relu_clip != ReluClip{} ||
          (!silu && op.activation->kind != Activation::Kind::hard_swish);

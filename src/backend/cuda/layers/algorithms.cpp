@@ -17,9 +17,9 @@ bool suits_libraries(const Layer& layer) {
 std::vector<Precision> precisions_for(const Layer& layer) {
   if (operand_type_of(layer.precision) == DType::f32) return {layer.precision};
   if (is_one_of<ConvBackwardWeights>(layer.op)) return {Precision::tf32};
-  if (std::ranges::count(layer.dtypes, operand_type_of(layer.precision)) > 0)
-    return {layer.precision};
-  return {layer.precision, Precision::tf32};
+  const Precision narrow = layer.precision == Precision::fast ? Precision::fp16 : layer.precision;
+  if (std::ranges::count(layer.dtypes, operand_type_of(narrow)) > 0) return {narrow};
+  return {narrow, Precision::tf32};
 }
 
 }  // namespace

@@ -12,9 +12,9 @@ Launches launches_for(Queue& queue, const Layer& layer, Algorithm algorithm, Con
 
 /// The type that the tensor cores are given at this precision.
 constexpr DType operand_type_of(Precision precision) {
-  return precision == Precision::fp16   ? DType::f16
-         : precision == Precision::bf16 ? DType::bf16
-                                        : DType::f32;
+  return precision == Precision::fp16 || precision == Precision::fast ? DType::f16
+         : precision == Precision::bf16                               ? DType::bf16
+                                                                      : DType::f32;
 }
 /// Returns the type of an input, or at `layer.inputs`, of the output.
 inline DType dtype_of(const Layer& layer, int operand) {

@@ -132,7 +132,8 @@ Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
 }
 
 std::set<std::string> Lowering::find_images(std::span<const std::string> outputs) && {
-  constexpr std::string_view kChangeType[] = {"ArgMax", "Cast", "CastLike", "Greater", "Less"};
+  constexpr std::string_view kChangeType[] = {"ArgMax",  "Cast", "CastLike",
+                                              "Greater", "Less", "QuantizeLinear"};
   const auto is_missing = [&](const std::string& name) {
     return !name.empty() && !values_.contains(name);
   };
@@ -282,12 +283,15 @@ void Lowering::inherit_geometry_by_size(int node) {
 
 const Operator* find_operator(std::string_view type) {
   for (const auto family : {window_operators(), resize_operators(), pointwise_operators(),
-                            statistic_operators(), layout_operators()}) {
+                            statistic_operators(), layout_operators(), quantized_operators()}) {
     if (const Operator* found = find_in(family, type)) return found;
   }
   return nullptr;
 }
 
-const Operator* find_folding(std::string_view type) { return find_in(constant_operators(), type); }
+const Operator* find_folding(std::string_view type) {
+  const Operator* found = find_in(constant_operators(), type);
+  return found != nullptr ? found : find_in(quantized_foldings(), type);
+}
 
 }  // namespace tilewise

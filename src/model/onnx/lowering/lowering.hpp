@@ -34,6 +34,12 @@ class Lowering {
     Graph graph;
     std::map<std::string, Tensor> tensors;  ///< Keyed by the model's names.
   };
+  /// Dequantised weights, as whole numbers times one scale, or one for each output channel.
+  struct IntegerForm {
+    Weights integers;
+    std::vector<double> scales;
+    bool fits_int8;
+  };
 
   /// `exported` is the result for the input size that the model was exported with, if it has one.
   Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported,
@@ -112,6 +118,14 @@ class Lowering {
   /// Gives one of the node's outputs its value.
   void set_output(Tensor tensor, size_t output = 0) { bind(std::move(tensor), output); }
   void set_output(Constant constant) { bind(std::move(constant), 0); }
+  void set_integer_form(IntegerForm form) {
+    integer_forms_.insert_or_assign(node_->outputs.front(), std::move(form));
+  }
+  /// Returns null unless a constant input has one.
+  const IntegerForm* integer_form(size_t i) const {
+    const auto found = integer_forms_.find(node_->inputs[i]);
+    return found != integer_forms_.end() ? &found->second : nullptr;
+  }
   void set_image_output(int node) { set_output(Tensor::of(graph_, node)); }
 
   [[noreturn]] void refuse(const std::string& problem) const;
@@ -136,6 +150,7 @@ class Lowering {
   const TrainingMode* training_mode_;
   Graph graph_;
   std::map<std::string, Value> values_;
+  std::map<std::string, IntegerForm> integer_forms_;
   const ModelFile::Node* node_ = nullptr;
   bool may_defer_ = true;
 };

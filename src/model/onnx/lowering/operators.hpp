@@ -26,6 +26,11 @@ std::span<const Operator> pointwise_operators();
 std::span<const Operator> statistic_operators();
 std::span<const Operator> layout_operators();
 std::span<const Operator> constant_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> quantized_foldings();  ///< The same operators, on constants.
+
+/// Returns the 8-bit grid that a node's values are known to lie on, if any.
+std::optional<Grid8> grid_of(const Lowering& on, int node);
 
 // Helpers of the pointwise operators, for rules that are composed of them.
 

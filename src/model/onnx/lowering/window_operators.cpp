@@ -173,6 +173,12 @@ void lower_convolution(Lowering& on) {
   op.window = read_windows(on, std::span(on.constant(1).shape).subspan(2));
   if (kTransposed) resolve_transposed_padding(on, op, on[input].extent);
   if (!kTransposed) resolve_padding(on, op.window, on[input].extent);
+  if (const Lowering::IntegerForm* form = kTransposed ? nullptr : on.integer_form(1)) {
+    op.weights = form->integers;
+    for (size_t c = 0; c < op.scale.size(); ++c)
+      op.scale[c] = static_cast<float>(form->scales[c % form->scales.size()]);
+    if (form->fits_int8) op.input_grid = grid_of(on, input);
+  }
   const int node = on.add(op, {input});
   trace_parameters(on, node, on.constant(1));
   on.set_image_output(node);
