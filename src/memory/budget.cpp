@@ -4,6 +4,27 @@
 #include "platform/process_lock.hpp"
 
 namespace tilewise {
+namespace {
+
+// Returns the bytes that are left. What a satisfied claim leaves of its share goes to the others in
+// the next round.
+Index share_out(std::deque<Claim>& claims, Index spare, int (*weight_of)(const Claim&)) {
+  for (size_t round = 0; round < claims.size(); ++round) {
+    Index weights = 0;
+    for (const Claim& claim : claims)
+      weights += claim.granted < claim.max_bytes ? weight_of(claim) : 0;
+    if (weights == 0) break;
+    const Index share = spare / weights;
+    for (Claim& claim : claims) {
+      const Index more = std::min(share * weight_of(claim), claim.max_bytes - claim.granted);
+      claim.granted += more;
+      spare -= more;
+    }
+  }
+  return spare;
+}
+
+}  // namespace
 
 Buffer& Buffer::operator=(Buffer other) noexcept {
   std::swap(budget_, other.budget_);
@@ -34,18 +55,9 @@ void Budget::resolve(bool share_surplus) {
   ensure(spare >= 0, "the budget covers its claims");
   add(reserved_);
   trim_caches();
-  // What a satisfied claim leaves of its share goes to the others in the next round.
-  for (size_t round = 0; share_surplus && round < claims_.size(); ++round) {
-    Index weights = 0;
-    for (const Claim& claim : claims_)
-      weights += claim.granted < claim.max_bytes ? claim.weight : 0;
-    if (weights == 0) break;
-    const Index share = spare / weights;
-    for (Claim& claim : claims_) {
-      const Index more = std::min(share * claim.weight, claim.max_bytes - claim.granted);
-      claim.granted += more;
-      spare -= more;
-    }
+  if (share_surplus) {
+    spare = share_out(claims_, spare, [](const Claim& claim) { return claim.weight; });
+    spare = share_out(claims_, spare, [](const Claim& claim) { return claim.weight == 0 ? 1 : 0; });
   }
   committed_ = limit() - spare;
 }

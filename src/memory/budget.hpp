@@ -65,7 +65,7 @@ class Buffer {
 struct Claim {
   Index min_bytes = 0;  ///< The stage cannot run with less.
   Index max_bytes = 0;  ///< The stage has no use for more.
-  int weight = 1;       ///< Its share of spare memory is in proportion to this.
+  int weight = 1;       ///< Its share of spare memory. With 0, it gets what the others leave.
   Index granted = 0;    ///< Known once the budget is resolved.
 };
 

@@ -9,6 +9,11 @@ namespace {
 
 constexpr const char* kFieldsStage = "computing";
 
+// A reader frees what it has claimed as it closes, apart from its tiles in the job's cache.
+Index claimed_by_readers(Job& job) {
+  return job.budget().min_bytes() - job.budget().reserved() - job.own_cache().capacity();
+}
+
 class LabelReader final : public Reader {
  public:
   LabelReader(std::shared_ptr<ObjectFinder> finder, bool runs_it)
@@ -47,12 +52,14 @@ ObjectFinder::ObjectFinder(Job& job, SharedSpec spec, bool gathers)
       foreground_(std::make_shared<Foreground>(job, spec_->fields->info(), spec_->foreground)),
       map_(job, {spec_->info.extent, spec_->info.rank, spec_->tile_pixels}, spec_->rules) {
   const Array& fields = *spec_->fields;
+  const Index claimed_before = claimed_by_readers(job);
   stages_.push_back(gathers
                         ? plan_gather(job, fields, foreground_->layout(), foreground_, kFieldsStage)
                         : plan_transfer(job, fields, foreground_, kFieldsStage));
+  const Index freed_bytes = claimed_by_readers(job) - claimed_before;
   if (spec_->hole_values)
     stages_.push_back(plan_filling_holes(job, *foreground_, *spec_->hole_values));
-  stages_.push_back(spec_->plan(job, *foreground_, map_));
+  stages_.push_back(spec_->plan(job, *foreground_, map_, freed_bytes));
 }
 
 std::function<void()> ObjectFinder::plan_helping(Job& job, const ObjectSpec& spec) {

@@ -29,7 +29,8 @@ struct ObjectSpec {
   Index tile_pixels = kMostTilePixels;  ///< The limit on the map's tiles.
   bool has_own_scores = false;          ///< Objects have scores, even without probabilities.
   /// Claims memory, and returns the function that adds the foreground's objects to the map.
-  std::function<std::function<void()>(Job&, const Foreground&, ObjectMap&)> plan;
+  /// While that runs, it may also use the `freed_bytes` that computing the fields has claimed.
+  std::function<std::function<void()>(Job&, const Foreground&, ObjectMap&, Index freed_bytes)> plan;
 };
 using SharedSpec = std::shared_ptr<const ObjectSpec>;
 

@@ -16,7 +16,7 @@ class ExternalSorter {
   ExternalSorter(Job& job, Index expected)
       : job_(job),
         claim_(job.budget().claim(std::min((expected + 1) * kSize, kLeastBytes),
-                                  std::min(expected * kSize, kAmpleBytes))) {}
+                                  std::min(expected * kSize, kAmpleBytes), 0)) {}
 
   /// Thread-safe.
   void add(std::span<const T> values) {

@@ -11,7 +11,7 @@ constexpr Index kStoresInBudget = 3;
 ScratchBytes::ScratchBytes(Job& job, Index expected)
     : job_(job),
       claim_(job.budget().claim(kLeastInMemory,
-                                std::min(expected, job.budget().limit() / kStoresInBudget))) {}
+                                std::min(expected, job.budget().limit() / kStoresInBudget), 0)) {}
 
 Index ScratchBytes::append(std::span<const std::byte> bytes) {
   std::unique_lock lock(mutex_);

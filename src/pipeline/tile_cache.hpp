@@ -38,6 +38,8 @@ class TileCache {
 
   /// Claims room for one reader of a source. Its readers share its tiles.
   void add_reader(Index source, const Needs& needs);
+  /// Returns the bytes of its claims: their minimum, until the budget is resolved.
+  Index capacity() const;
   /// Returns the granted bytes that exceed the total size of all sources, and so are never used.
   Index surplus_bytes() const;
 
@@ -65,7 +67,6 @@ class TileCache {
     Index claimed_bytes = 0;
   };
 
-  Index capacity() const;
   Bucket& bucket_of(const Key& key);
   Entry& pin(const Key& key, Index bytes, const Visit& decode);
   Buffer make_room(Index bytes);

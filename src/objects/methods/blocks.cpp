@@ -12,7 +12,8 @@ static_assert(std::max(volume(kImageBlock), volume(kVolumeBlock)) == kMostCorePi
 
 class BlockRunner {
  public:
-  BlockRunner(Job& job, const BlockMethod& method, const Foreground& foreground, ObjectMap& map)
+  BlockRunner(Job& job, const BlockMethod& method, const Foreground& foreground, ObjectMap& map,
+              Index freed_bytes)
       : job_(job),
         method_(method),
         foreground_(foreground),
@@ -20,14 +21,16 @@ class BlockRunner {
         tiling_(map.tiling()),
         blocks_(tiling_.image(), tiling_.rank() == 3 ? kVolumeBlock : kImageBlock),
         bytes_(method.bytes_for(widest_window()) + Arena::kSlack),
-        claim_(
-            job.budget().claim(bytes_, std::min<Index>(job.threads(), blocks_.size()) * bytes_)) {
+        freed_bytes_(freed_bytes),
+        claim_(job.budget().claim(
+            std::max<Index>(bytes_ - freed_bytes, 0),
+            std::min<Index>(job.threads(), blocks_.size()) * bytes_ - freed_bytes)) {
     constexpr Index kBytesPerEntry = 32;  // In the hash table of a tile's parts.
     job.budget().reserve(job.threads() * tiling_.tile_pixels() * kBytesPerEntry);
   }
 
   void run() {
-    const ScopedThreadLimit workers(static_cast<int>(claim_.granted / bytes_));
+    const ScopedThreadLimit workers(static_cast<int>((freed_bytes_ + claim_.granted) / bytes_));
     ObjectPool<Buffer> buffers([&] { return job_.budget().allocate(bytes_); });
     job_.parallel_for(blocks_.size(), [&](Index i, int worker) {
       if (worker == 0)
@@ -91,15 +94,18 @@ class BlockRunner {
   const Tiling& tiling_;
   Grid blocks_;
   Index bytes_;  // For one thread.
+  Index freed_bytes_;
   const Claim& claim_;
 };
 
 }  // namespace
 
 void use_blocks(BlockMethod method, ObjectSpec& spec) {
-  spec.plan = [method = std::move(method)](Job& job, const Foreground& foreground, ObjectMap& map) {
-    return
-        [runner = std::make_shared<BlockRunner>(job, method, foreground, map)] { runner->run(); };
+  spec.plan = [method = std::move(method)](Job& job, const Foreground& foreground, ObjectMap& map,
+                                           Index freed_bytes) {
+    return [runner = std::make_shared<BlockRunner>(job, method, foreground, map, freed_bytes)] {
+      runner->run();
+    };
   };
 }
 

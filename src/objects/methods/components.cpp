@@ -44,7 +44,7 @@ void configure_components(const MethodArguments& given, ObjectSpec& spec) {
   use_mask(given, given.mask_rule(given.channel("channel")), spec);
   spec.rules.joining = ObjectMap::Joining::by_caller;
   spec.plan = [connectivity = connectivity_of(given)](Job& job, const Foreground& foreground,
-                                                      ObjectMap& map) {
+                                                      ObjectMap& map, Index /*freed_bytes*/) {
     const auto labeller = std::make_shared<Labeller>(job, map, Labeller::Rules{connectivity});
     return [&job, &foreground, labeller] {
       labeller->start();
@@ -72,7 +72,7 @@ void configure_labels(const MethodArguments& given, ObjectSpec& spec) {
   use_mask(given, std::move(rule), spec);
   spec.rules.joining = ObjectMap::Joining::by_kept_key;
   spec.info.class_names = given.fields.class_names;
-  spec.plan = [](Job& job, const Foreground& foreground, ObjectMap& map) {
+  spec.plan = [](Job& job, const Foreground& foreground, ObjectMap& map, Index /*freed_bytes*/) {
     return [&job, &foreground, &map] {
       for_each_tile(job, foreground, [&](Index tile, const ForegroundTile& content) {
         const auto found = map.buffers().acquire();

@@ -173,6 +173,23 @@ def test_cellpose_drops_masks_whose_flows_disagree_and_fills_holes(tilewise):
     assert np.argwhere(unchecked != truth).tolist() == [[22, 38]]
 
 
+@pytest.mark.parametrize("flags", ["", "--window 256", "--rotate 90 --expand --tta"])
+def test_decoding_reuses_the_networks_memory_within_the_budget(tilewise, flags):
+    mask = cells(9, (700, 1100), 12) > 0
+    tifffile.imwrite("in.tif", mask.astype(np.uint8) * 200, tile=(256, 256), compression="zlib")
+    net = Net(1)
+    net("Conv", net("Conv", "x", np.ones((64, 1, 1, 1))), np.full((1, 64, 1, 1), 1 / 64))
+    net.save()
+    command = (
+        f"infer net.onnx in.tif out.npy --normalize percentile:1,99 {flags} --objects watershed"
+    )
+    tilewise(command, "--table t.csv")
+    found = np.load("out.npy")
+    assert (found > 0).sum() == mask.sum()
+    tilewise(command, f"--table t.csv --memory {tilewise.least_mib(command, '--table t.csv')}M")
+    np.testing.assert_array_equal(np.load("out.npy"), found)
+
+
 def test_a_description_names_the_method_and_flags_override_it(tilewise):
     truth = cells(5, (90, 120))
     np.save("in.npy", fields := cellpose_fields(truth))
