@@ -88,7 +88,7 @@ def sahi_on(path: Path, decode: Decoder, is_bgr: bool, image: Pixels) -> Callabl
 
 
 def export_yolo(path: Path, image: Pixels) -> None:
-    """Its weights are random, with the classes' bias set so that a window has some tens of boxes."""
+    """Its weights are random, with a bias that gives a window some tens of boxes."""
     import torch
 
     from bench.torch_models import fitted

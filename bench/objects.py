@@ -27,7 +27,7 @@ Pixels = NDArray[Any]
 def race(ours: Callable[[], Any], *others: Callable[[], Any]) -> tuple[float, Any, Any]:
     """The fastest peer's median time over ours, with our result and the first peer's."""
     seconds: list[list[float]] = [[] for _ in (ours, *others)]
-    results = []
+    results: list[Any] = []
     for _ in range(ROUNDS):
         results.clear()
         for times, call in zip(seconds, (ours, *others), strict=True):

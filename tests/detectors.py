@@ -1,6 +1,6 @@
 """Detectors that find squares of a known size, with the output of each kind of head.
 
-A square is drawn as one pixel at its centre, so the right answer is known wherever the windows fall.
+A square is drawn as one pixel at its centre, so the answer is known wherever the windows fall.
 """
 
 import numpy as np

@@ -233,7 +233,7 @@ class Array(Steps):
         """Measures the result of `objects`, or any labels. `pandas.DataFrame` takes the columns.
 
         The channels are those of `intensity`, or else of the image that the labels were computed
-        from. `ring` is the width of a ring round each object to measure too: pixels, or as in "2um".
+        from. `ring` is the width of a ring round each object to measure: pixels, or as in "2um".
         """
         image = self._measuring(intensity)._image
         return table_of(*image.table("" if ring is None else str(ring), as_options(resources)))
@@ -335,8 +335,8 @@ class Array(Steps):
 
         The output appears only when it is complete. `quality` is JPEG's, from 1 to 100. `preview`
         names a small PNG to write too, `outlines` a GeoJSON of the labels, and `trace` a timeline.
-        `classes` names the labels, from 0. `resume` continues an interrupted run to Zarr. `table` names
-        a CSV for what `Array.table` gives, with its `ring` and `intensity`.
+        `classes` names the labels, from 0. `resume` continues an interrupted run to Zarr. `table`
+        names a CSV for what `Array.table` gives, with its `ring` and `intensity`.
         """
         how = as_options(
             {

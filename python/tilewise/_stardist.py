@@ -152,7 +152,7 @@ class Network:
         return outputs
 
     def graph(self) -> onnx.GraphProto:
-        """As StarDist does, it reflects the image at its far edges to a size that its pools divide."""
+        """As StarDist does, it reflects the image's far edges to a size that its pools divide."""
         grid = np.array(self.config["grid"], np.int64)
         multiple = grid * np.array(self.config["unet_pool"]) ** self.config["unet_n_depth"]
 

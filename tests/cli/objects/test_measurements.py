@@ -201,7 +201,8 @@ def test_no_objects_give_a_header_and_an_empty_collection(tilewise):
 def test_outlines_are_valid_simplified_detections(tilewise, smoothness, connectivity):
     np.save("in.npy", random_mask(4, (70, 300) if smoothness < 1 else (600, 700), smoothness, 0.52))
     tilewise(
-        f"transform in.npy out.npy --objects components:{connectivity} --table t.csv --outlines out.geojson"
+        f"transform in.npy out.npy --objects components:{connectivity}",
+        "--table t.csv --outlines out.geojson",
     )
     labels, table, found = np.load("out.npy"), pd.read_csv("t.csv"), features()
     assert [f["properties"]["measurements"]["id"] for f in found] == table["id"].tolist()
