@@ -270,13 +270,16 @@ Comparison compare(const Model& model, const fs::path& input, Settings settings)
   Comparison comparison = {settings.geometry.crop};
   Trials trials(model, input, settings, threshold);
   trials.run_exact(comparison);
+  const auto spelt = [&](std::string_view name, std::string_view value) {
+    return message("{}", option(name, value)).text(settings.resources.wording);
+  };
   using enum Precision;
   for (const Precision precision : gpu_number(settings.resources.device)
                                        ? std::vector{tf32, fp16, bf16}
                                        : std::vector{fast, bf16}) {
     InferOptions options = exact;
     options.precision = precision;
-    comparison.ways.push_back(trials.run(text("--precision {}", name_of(precision)), options));
+    comparison.ways.push_back(trials.run(spelt("precision", name_of(precision)), options));
   }
   inference = prepare_inference(model, image, settings);
   apply_network(inference);
@@ -287,7 +290,7 @@ Comparison compare(const Model& model, const fs::path& input, Settings settings)
   if (is_whole && other.window.empty()) other.window = {kWindowSides[inference.rank() - 2]};
   other.whole = other.window.empty();
   comparison.ways.push_back(
-      trials.run("--window " + (other.whole ? "whole" : join(other.window)), other));
+      trials.run(spelt("window", other.whole ? "whole" : join(other.window)), other));
   return comparison;
 }
 

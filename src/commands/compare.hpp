@@ -8,7 +8,7 @@ namespace tilewise {
 
 struct Comparison {
   struct Way {
-    std::string flags;  ///< Those that choose it, as the command line spells them.
+    std::string flags;  ///< Those that choose it, in the caller's wording.
     double seconds = 0;
     /// The largest difference from the first way, over that one's largest magnitude. It is unset if
     /// the model gives labels.

@@ -188,9 +188,8 @@ int Foreground::class_of(const float* pixel) const {
 void Foreground::check_probabilities(const float* pixel, float tested) {
   if (rule_.kind == Kind::argmax) {
     const float sum = std::reduce(pixel, pixel + fields_.colour_channels());
-    // A pixel that --tissue has skipped is 0 in all channels.
-    if (sum == 0 || !(std::abs(sum - 1) > kProbabilitySlack || tested > 1 + kProbabilitySlack))
-      return;
+    const bool is_off = std::abs(sum - 1) > kProbabilitySlack || tested > 1 + kProbabilitySlack;
+    if (sum == 0 || !is_off) return;  // --tissue leaves 0 in all channels.
     throw UsageError(option("objects"), "the {} channels do not add up to 1, as classes would",
                      fields_.colour_channels())
         .with_hint("add {} if they are classes, or choose one with channel=N", option("argmax"));

@@ -343,6 +343,6 @@ def test_scores_print_or_go_to_a_file(tilewise):
 
     unet().save()
     assert "OUT" in tilewise.fails("infer net.onnx in.npy", status=2)
-    assert "spatial axes" in tilewise.fails("infer net.onnx in.npy new.csv", status=2)
+    assert "--objects" in tilewise.fails("infer net.onnx in.npy new.csv", status=2)
     Path("net.pt").write_bytes(b"PK\x03\x04")
     assert "tilewise.torch.export" in tilewise.fails("infer net.pt in.npy")

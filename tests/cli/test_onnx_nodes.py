@@ -28,6 +28,7 @@ REFUSALS = [
     "only with a matrix of weights",
     "first largest of all channels",
     "its result is empty",
+    "a scale for each channel",
 ]
 # Here the specification spaces samples by a fractional size. ONNX Runtime, PyTorch and tilewise
 # use the whole one.

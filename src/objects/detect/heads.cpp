@@ -82,7 +82,8 @@ std::pair<std::int32_t, float> Head::best_class(const Values& row, Index first) 
     least = std::min(least, row[first + c]);
     if (row[first + c] > best.second) best = {c, row[first + c]};
   }
-  require(!(least < -kScoreSlack || best.second > 1 + kScoreSlack), "scores outside 0 to 1");
+  const bool is_outside = least < -kScoreSlack || best.second > 1 + kScoreSlack;
+  require(!is_outside, "scores outside 0 to 1");
   return best;
 }
 
@@ -140,8 +141,8 @@ void Head::decode(const View& part, std::vector<Detection>& boxes) const {
 
 void Head::finish(std::vector<Detection>& boxes) const {
   std::erase_if(boxes, [](const Detection& box) {
-    return !(box.width > 0 && box.height > 0 &&
-             std::isfinite(box.x + box.y + box.area() + box.angle));
+    return box.width <= 0 || box.height <= 0 ||
+           !std::isfinite(box.x + box.y + box.area() + box.angle);
   });
   if (!is_nms_free()) suppress(boxes, most_overlap_, is_oriented());
 }

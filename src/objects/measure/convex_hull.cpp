@@ -34,7 +34,7 @@ struct HalfSpace {
 
 // Appends the hull of one plane's sorted points, in order round it, by Andrew's monotone chain.
 void add_plane_hull(std::span<const Point> points, std::vector<Point>& hull) {
-  const auto add_chain = [&](auto begin, auto end) {
+  const auto add_chain = [&](const auto& begin, const auto& end) {
     const size_t first = hull.size();
     for (auto point = begin; point != end; hull.push_back(*point++)) {
       while (hull.size() >= first + 2 &&

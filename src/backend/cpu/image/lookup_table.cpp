@@ -24,7 +24,7 @@ Index look_up_vectors(Tag words, const ByteTable& table, const uint8_t* from, ui
   constexpr Index kStep = hn::MaxLanes(kBytes);
   const auto load = [&](const uint8_t* at)
                         HWY_ATTR { return hn::BitCast(words, hn::LoadU(kBytes, at)); };
-  const hn::Vec<Tag> parts[] = {load(&table[0]), load(&table[kStep]), load(&table[2 * kStep]),
+  const hn::Vec<Tag> parts[] = {load(table.data()), load(&table[kStep]), load(&table[2 * kStep]),
                                 load(&table[3 * kStep])};
   const auto has_bit = [&](hn::Vec<Tag> v, uint16_t bit)
                            HWY_ATTR { return hn::TestBit(v, hn::Set(words, bit)); };
