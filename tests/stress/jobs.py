@@ -61,7 +61,7 @@ def reading(name):
 
 
 INFER = "infer net.onnx in.tif {} --normalize unit"
-OBJECTS = "--step blur:3 --step threshold:otsu --objects watershed:fill_holes=true:min_size=200"
+OBJECTS = "--step blur:3 --objects watershed:threshold=100:fill_holes=true:min_size=100"
 OBJECTS += " --table out.csv --ring 2 --outlines out.geojson"
 # By name: what writes its inputs, and its command.
 WRITING = {
